@@ -1,0 +1,1 @@
+"""A fast recommender system on Apache Spark."""

@@ -1,0 +1,1 @@
+"""Everything that touches RDDs, the JVM or a filesystem."""

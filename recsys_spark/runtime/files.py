@@ -1,0 +1,109 @@
+"""Files through Hadoop's FileSystem for the path's own scheme, so cluster credentials apply."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+# These publish an object whole when it is closed, and have no atomic rename.
+_OBJECT_STORES = {"s3", "s3a", "s3n", "gs", "oss", "cos", "wasb", "wasbs"}
+
+
+class Location:
+    """A file or folder anywhere that Spark can reach.
+
+    A relative path starts at the working directory. An absolute one with no scheme is on the
+    default filesystem, as elsewhere in Spark.
+    """
+
+    def __init__(self, spark: SparkSession, path: str | Path) -> None:
+        text = str(path)
+        if not re.match(r"/|[A-Za-z][\w+.-]+:/", text):
+            text = f"file:{Path(text).expanduser().absolute()}"
+        self.spark = spark
+        self._jvm: Any = spark._jvm
+        self._hadoop = self._jvm.org.apache.hadoop.fs
+        self._conf = spark._jsparkSession.sessionState().newHadoopConf()
+        self._bind(self._hadoop.Path(text))
+
+    def _bind(self, path: Any) -> None:
+        self._fs = path.getFileSystem(self._conf)
+        self._path = self._fs.makeQualified(path)
+        self.uri: str = self._path.toString()
+        if self.uri.startswith("file:"):
+            # Checksum files beside ours would turn an edit by hand into a read error.
+            self._fs = self._hadoop.FileSystem.getLocal(self._conf).getRawFileSystem()
+
+    def _at(self, path: Any) -> Location:
+        other = object.__new__(Location)
+        other.__dict__.update(self.__dict__)
+        other._bind(path)
+        return other
+
+    def __truediv__(self, name: str) -> Location:
+        return self._at(self._hadoop.Path(f"{self.uri}/{name}"))
+
+    def __str__(self) -> str:
+        return self.uri.removeprefix("file:")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rsplit("/", 1)[-1]
+
+    @property
+    def parent(self) -> Location:
+        return self._at(self._path.getParent())
+
+    @property
+    def literal(self) -> str:
+        """The path for Spark's readers, which would take some characters as a glob."""
+        return re.sub(r"([\\*?\[\]{}])", r"\\\1", self.uri)
+
+    def exists(self) -> bool:
+        return bool(self._fs.exists(self._path))
+
+    def children(self) -> list[Location]:
+        found = self._fs.listStatus(self._path) if self.exists() else []
+        return sorted((self._at(status.getPath()) for status in found), key=str)
+
+    def make_folder(self) -> bool:
+        return bool(self._fs.mkdirs(self._path))
+
+    def delete(self, *, recursive: bool = True) -> None:
+        self._fs.delete(self._path, recursive)
+
+    def read_text(self) -> str:
+        stream = self._fs.open(self._path)
+        try:
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream)).decode()
+        finally:
+            stream.close()
+
+    def write_text(self, text: str) -> None:
+        """Write or replace a small file. A reader sees the old text or the new, never a part."""
+        if self.uri.split(":")[0] in _OBJECT_STORES:
+            self._write(text)
+            return
+        self.parent.make_folder()
+        # Resolving looks through a viewfs mount to the filesystem whose rename is atomic.
+        folder = self._at(self._fs.resolvePath(self._path.getParent()))
+        draft, target = folder / f".{self.name}.{uuid.uuid4().hex}", folder / self.name
+        draft._write(text)
+        if not folder._fs.rename(draft._path, target._path):
+            overwrite = getattr(self._hadoop, "Options$Rename")
+            gateway: Any = self.spark.sparkContext._gateway
+            options = gateway.new_array(overwrite, 1)
+            options[0] = overwrite.OVERWRITE
+            context = self._hadoop.FileContext.getFileContext(target._path.toUri(), self._conf)
+            context.rename(draft._path, target._path, options)
+
+    def _write(self, text: str) -> None:
+        stream = self._fs.create(self._path, True)
+        try:
+            stream.write(bytearray(text.encode()))
+        finally:
+            stream.close()

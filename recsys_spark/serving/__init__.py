@@ -1,0 +1,1 @@
+"""The one path from a scorer to lists and predictions."""

@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from recsys_spark.runtime.session import start_session
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spark")
+    properties = {"spark.master": "local[2]", "spark.sql.warehouse.dir": str(folder / "warehouse")}
+    with (folder / "spark.log").open("wb") as log:
+        session = start_session(properties, log)
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets, which their licences keep out of the repository."""
+    if not os.environ.get("RECSYS_DATA"):
+        pytest.skip("RECSYS_DATA does not name a folder of public data sets")
+    return Path(os.environ["RECSYS_DATA"])
