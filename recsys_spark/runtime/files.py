@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import uuid
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
@@ -70,6 +72,44 @@ class Location:
         found = self._fs.listStatus(self._path) if self.exists() else []
         return sorted((self._at(status.getPath()) for status in found), key=str)
 
+    def data_files(self) -> list[Location]:
+        """The files that Spark sees in this file, folder or glob, at any depth."""
+        if self.exists():
+            pattern = self.literal
+        elif self._fs.globStatus(self._path):
+            pattern = self.uri
+        else:
+            return []
+        listing = self.spark.read.load(pattern, "binaryFile", recursiveFileLookup=True)
+        return [self._at(self._hadoop.Path(unquote(uri))) for uri in sorted(listing.inputFiles())]
+
+    def size(self) -> int:
+        return int(self._fs.getFileStatus(self._path).getLen())
+
+    def read_chunks(self, size: int) -> Generator[bytes, None, None]:
+        """The content, decompressed as Spark would, in pieces of `size` bytes but for the last."""
+        codecs = self._jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self._conf)
+        codec = codecs.getCodec(self._path)
+        stream = self._fs.open(self._path)
+        try:
+            stream = codec.createInputStream(stream) if codec else stream
+            while True:
+                # Py4J cannot fill an array in place, so the bytes gather on the JVM's side.
+                chunk = self._jvm.java.io.ByteArrayOutputStream()
+                if not self._jvm.org.apache.commons.io.IOUtils.copyLarge(stream, chunk, 0, size):
+                    return
+                yield bytes(chunk.toByteArray())
+        finally:
+            stream.close()
+
+    def write_chunks(self, chunks: Iterable[bytes]) -> None:
+        stream = self._fs.create(self._path, True)
+        try:
+            for chunk in chunks:
+                stream.write(bytearray(chunk))
+        finally:
+            stream.close()
+
     def make_folder(self) -> bool:
         return bool(self._fs.mkdirs(self._path))
 
@@ -102,8 +142,4 @@ class Location:
             context.rename(draft._path, target._path, options)
 
     def _write(self, text: str) -> None:
-        stream = self._fs.create(self._path, True)
-        try:
-            stream.write(bytearray(text.encode()))
-        finally:
-            stream.close()
+        self.write_chunks([text.encode()])

@@ -1,0 +1,132 @@
+"""Raw tables to the columns and types of `schema`.
+
+Bad values stop the job that meets them, so run actions inside `failures.input_errors()`.
+"""
+
+import operator
+import re
+from functools import reduce
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, DecimalType, DoubleType, FloatType, IntegralType
+
+from recsys_spark.data import roles
+from recsys_spark.data.fields import FILE, NOTES, Field, quoted
+from recsys_spark.data.numbers import to_number
+from recsys_spark.data.times import to_seconds
+from recsys_spark.errors import InputError
+from recsys_spark.schema import EVENT, ITEM, RATING, TIMESTAMP, USER, WEIGHT
+from recsys_spark.settings import suggest
+
+__all__ = ["FILE", "align", "interactions", "keyed", "number"]
+
+_EXPORTED_AS_FLOAT = r"^[0-9]+\.0$"
+
+
+def interactions(frame: DataFrame) -> DataFrame:
+    """user_id and item_id, then those present of rating, weight, event and timestamp.
+
+    Ids keep their type, an event is a string, and the rest are doubles; times are epoch seconds.
+    Empty values are null, and a row that has nothing else goes.
+    """
+    found = {role: roles.only(roles.candidates(frame.columns, role), role) for role in roles.ROLES}
+    for role in USER, ITEM:
+        if found[role] is None:
+            raise _no_column(frame, role)
+    # The other columns do not count, so that Spark need not read them.
+    frame = _without_empty_rows(frame, [name for name in found.values() if name is not None])
+    convert = {RATING: to_number, WEIGHT: to_number, EVENT: _event, TIMESTAMP: to_seconds}
+    fields = {role: Field(frame, name) for role, name in found.items() if name is not None}
+    return frame.select(
+        *(
+            convert[role](field).alias(role, metadata={}) if role in convert else _id(field, role)
+            for role, field in fields.items()
+        )
+    )
+
+
+def keyed(frame: DataFrame, role: str) -> DataFrame:
+    """A table of items or users, with its id column cleaned and named `role`."""
+    names = [name for name in frame.columns if name != FILE]
+    found = roles.candidates(names, role)
+    # Beside a plain "id", a column called "product" may well be a name.
+    if not any(roles.plain(name).endswith("id") for name in found):
+        found += roles.matching(names, "id")
+    key = roles.only(found or (names if len(names) == 1 else []), role)
+    if key is None:
+        raise _no_column(frame, role)
+    frame = _without_empty_rows(frame, names)
+    cleaned = _id(Field(frame, key), role)
+    return frame.select(*(cleaned if name == key else quoted(name) for name in names))
+
+
+def align(frame: DataFrame, column: str, dtype: DataType) -> DataFrame:
+    """`frame` with its id `column` as `dtype`. An id that this would change stops the job."""
+    field = Field(frame, column)
+    if field.type == dtype:
+        return frame
+    have, want = field.type.simpleString(), dtype.simpleString()
+    cast = F.expr(f"try_cast({field.sql} AS {want})")
+    same = cast.cast("string").eqNullSafe(field.value.cast("string"))
+    refusal = field.refuse(
+        f"which cannot be a {want} without change. These ids are {have} here and {want} in the "
+        "table that they must match. Give them one type in both."
+    )
+    return frame.withColumn(column, F.when(same, cast).otherwise(refusal))
+
+
+def number(frame: DataFrame, column: str) -> Column:
+    """`column` as a double; null where it is empty. Anything else not finite stops the job."""
+    if column not in frame.columns:
+        raise InputError(f"There is no column '{column}'. {suggest(column, frame.columns)}")
+    return to_number(Field(frame, column))
+
+
+def _id(field: Field, role: str) -> Column:
+    value, dtype = field.value, field.type
+    if field.is_text:
+        if not field.notes.get("clean"):
+            if _all_exported_as_floats(field):
+                value = F.substring_index(value, ".", 1)
+            value = F.when(~field.blank, value)
+        # The note spares a second cleaning its look at the data.
+        return value.alias(role, metadata={NOTES: {"clean": True}})
+    if isinstance(dtype, DoubleType | FloatType):
+        # From here on a float cannot tell neighbouring integers apart.
+        limit = 2.0 ** (53 if isinstance(dtype, DoubleType) else 24)
+        exact = (F.abs(value) < limit) & (value == F.rint(value))
+        refusal = field.refuse("which is not an exact integer. Store ids as strings or integers.")
+        whole = F.when(exact, value.cast("long")).otherwise(refusal)
+        value = F.when(value.isNotNull() & ~F.isnan(value), whole)
+    elif not (
+        isinstance(dtype, IntegralType) or (isinstance(dtype, DecimalType) and not dtype.scale)
+    ):
+        raise field.wrong_type("ids, which are strings or integers")
+    return value.alias(role, metadata={})
+
+
+def _all_exported_as_floats(field: Field) -> bool:
+    if not field.examples or not all(re.match(_EXPORTED_AS_FLOAT, e) for e in field.examples):
+        return False
+    return not field.has(~field.blank & ~field.value.rlike(_EXPORTED_AS_FLOAT))
+
+
+def _event(field: Field) -> Column:
+    return F.when(~field.blank, F.trim(field.value.cast("string")))
+
+
+def _without_empty_rows(frame: DataFrame, names: list[str]) -> DataFrame:
+    """The rows that have a value in one of these columns."""
+    fields = [Field(frame, name) for name in names]
+    if all(field.notes.get("filled_rows") for field in fields):
+        return frame
+    return frame.where(reduce(operator.or_, (~field.blank for field in fields)))
+
+
+def _no_column(frame: DataFrame, role: str) -> InputError:
+    names = [name for name in frame.columns if name != FILE]
+    return InputError(
+        f"None of the columns {roles.listed(names)} is known as the {role}. "
+        f'Name it with columns = {{ {role} = "..." }}.'
+    )

@@ -1,0 +1,75 @@
+"""The files behind a path: their format, their partition folders and their first bytes."""
+
+import re
+from contextlib import closing
+
+from pyspark.sql import Column, DataFrame, DataFrameReader
+from pyspark.sql import functions as F
+
+from recsys_spark.errors import InputError
+from recsys_spark.runtime.files import Location
+
+_BY_ENDING = {
+    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
+    **dict.fromkeys(["json", "jsonl", "ndjson"], "json"),
+    **dict.fromkeys(["csv", "tsv"], "csv"),
+    "orc": "orc",
+    "avro": "avro",
+}
+_BY_START = {b"PAR1": "parquet", b"ORC\n": "orc", b'{"': "json"}
+_NOT_TABLES = {
+    (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "a workbook or a zip archive. Save the sheet as CSV, or "
+    "unpack the archive",
+    (b"\x1f\x8b",): "compressed with gzip. Add .gz to its name",
+    (b"\xfd7zXZ", b"7z\xbc\xaf"): "an xz or 7z archive. Unpack it",
+}
+
+
+def sample(file: Location, size: int) -> bytes:
+    with closing(file.read_chunks(size)) as chunks:
+        return next(chunks, b"")
+
+
+def check_is_table(file: Location, start: bytes) -> None:
+    for signatures, what in _NOT_TABLES.items():
+        if start.startswith(signatures):
+            raise InputError(f"{file} is {what}, and give that as `path`.")
+
+
+def format_of(files: list[Location]) -> str:
+    """The one Spark format of all these files. A name that does not tell leaves it to the start."""
+    found = {}
+    for file in files:
+        ending = re.sub(r"\.(gz|bz2|zst|lz4|snappy|deflate)$", "", file.name.lower()).split(".")[-1]
+        kind = _BY_ENDING.get(ending)
+        if kind is None:
+            start = sample(file, 4)
+            kind = next((name for sign, name in _BY_START.items() if start.startswith(sign)), "csv")
+        found[kind] = file
+    if len(found) > 1:
+        raise InputError(
+            f"{' and '.join(map(str, found.values()))} have different formats. "
+            'Narrow `path` to one table, as in "folder/*.parquet".'
+        )
+    return next(iter(found))
+
+
+def partitions(root: Location, file: Location) -> dict[str, str]:
+    """The `name=value` folders between `root`, or the fixed start of its glob, and `file`."""
+    levels = file.uri.removeprefix(_base(root, file)).split("/")[:-1]
+    return dict(level.split("=", 1) for level in levels if "=" in level)
+
+
+def load(reader: DataFrameReader, root: Location, files: list[Location]) -> DataFrame:
+    """Load by name: given a folder, Spark skips subfolders that are not partitions."""
+    if partitions(root, files[0]):
+        reader = reader.option("basePath", _base(root, files[0]))
+    return reader.load([file.literal for file in files])
+
+
+def file_column(files: list[Location]) -> Column:
+    return F.lit(str(files[0])) if len(files) == 1 else F.col("_metadata.file_path")
+
+
+def _base(root: Location, file: Location) -> str:
+    return root.uri if file.uri.startswith(root.uri) else re.sub(r"/[^/]*[*?\[{].*", "", root.uri)

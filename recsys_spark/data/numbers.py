@@ -1,0 +1,62 @@
+"""Numbers as people write them, to finite doubles."""
+
+import re
+import sys
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql.types import BooleanType, IntegralType, NullType, NumericType
+
+from recsys_spark.data.fields import Field
+
+# What may group thousands beside each decimal mark.
+_GROUPING = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
+_SPELLING = {
+    mark: rf"^ *[+-]?([0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+)([{mark}][0-9]+)?"
+    r"([eE][+-]?[0-9]+)? *$"
+    for mark, group in _GROUPING.items()
+}
+
+
+def to_number(
+    field: Field, problem: str = "which is not a finite number. Correct it or leave it empty."
+) -> Column:
+    """A double; null for an empty value. Anything else that is not finite stops the job."""
+    if isinstance(field.type, IntegralType | BooleanType | NullType):
+        return field.value.cast("double")
+    if not (field.is_text or isinstance(field.type, NumericType)):
+        raise field.wrong_type("numbers")
+    refusal = field.refuse(problem)
+    if not field.is_text:
+        return F.when(field.value.isNotNull(), _finite(field.value.cast("double"), refusal))
+
+    fits = {mark: field.value.rlike(spelling) for mark, spelling in _SPELLING.items()}
+    mark = field.notes.get("decimal") or _decimal_mark(field.notes.get("examples", []))
+    if mark == ",":
+        parsed = F.when(fits[","], _read(field, ","))
+    else:
+        spelled = F.when(fits["."], _read(field, "."))
+        if mark is None:
+            unclear = field.refuse('in which the comma is ambiguous. Set decimal = "," or ".".')
+            comma = F.when(fits["."] & field.value.contains(","), unclear)
+            spelled = F.when(fits[","], comma.otherwise(_read(field, ","))).otherwise(spelled)
+        # The cast is the fast path. Left alone, it would take Java's "5d" and "5f" for 5.
+        cast = F.expr(f"if(right({field.sql}, 1) <= '9', try_cast({field.sql} AS double), NULL)")
+        parsed = F.coalesce(cast, spelled)
+    return F.when(~field.blank, _finite(parsed, refusal))
+
+
+def _finite(number: Column, refusal: Column) -> Column:
+    # Spark orders NaN above infinity, and a null fails the comparison too.
+    return F.when(F.abs(number) <= sys.float_info.max, number).otherwise(refusal)
+
+
+def _read(field: Field, mark: str) -> Column:
+    return F.translate(F.regexp_replace(field.value, _GROUPING[mark], ""), ",", ".").cast("double")
+
+
+def _decimal_mark(examples: list[str]) -> str | None:
+    """The mark that the examples prove: "4,5" proves one, "1,234" and "5" prove none."""
+    fitting = [[m for m in _SPELLING if re.match(_SPELLING[m], text)] for text in examples]
+    proven = {marks[0] for marks in fitting if len(marks) == 1}
+    return proven.pop() if len(proven) == 1 else None

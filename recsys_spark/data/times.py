@@ -1,0 +1,111 @@
+"""Times of any usual type or spelling, to epoch seconds. A time with no zone is in UTC."""
+
+import re
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql.types import DateType, NullType, NumericType, TimestampNTZType, TimestampType
+
+from recsys_spark.data.fields import Field
+from recsys_spark.data.numbers import to_number
+from recsys_spark.errors import InputError
+
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_UNREADABLE = (
+    "which is not a time like the others. Correct it, give its pattern in `time_format`, "
+    'or do without times: columns = { timestamp = "" }.'
+)
+
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
+_ZONED = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|[+-]\d\d(:?\d\d)?)$"
+_COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
+_EITHER_ORDER = r"^(\d\d?)[-/](\d\d?)[-/]\d{4}"
+_CLOCK = "[,][ ]['T'][h:mm[:ss][ ]a][H:mm[:ss][.SSSSSSSSS]][ ]['UTC']['GMT'][XXX][XX][X]"
+_DATES = {
+    r"^\d{4}[-/.]": "yyyy[-][/][.]M[-][/][.]d",
+    r"^\d\d?\.\d": "d.M.yyyy",
+    r"^\d\d?[- ][A-Za-z]": "d[-][ ][MMMM][MMM][-][ ]yyyy",
+    r"^[A-Za-z]": "[MMMM][MMM] d[,] yyyy",
+}
+
+
+def to_seconds(field: Field) -> Column:
+    """Epoch seconds as a double; null for an empty value. An unreadable one stops the job."""
+    if isinstance(field.type, TimestampType):
+        return field.value.cast("double")
+    if isinstance(field.type, TimestampNTZType):
+        # A cast to a timestamp would bring in the session's time zone.
+        elapsed = f"CAST({field.sql} - TIMESTAMP_NTZ '1970-01-01 00:00:00' AS INTERVAL SECOND)"
+        return F.expr(f"CAST({elapsed} AS decimal(18, 6))").cast("double")
+    if isinstance(field.type, DateType):
+        return F.unix_date(field.value) * 86400.0
+    if not (field.is_text or isinstance(field.type, NumericType | NullType)):
+        raise field.wrong_type("times")
+
+    pattern = field.notes.get("time_format") or _compact_pattern(field)
+    if pattern in _PER_SECOND:
+        return to_number(field, _UNREADABLE) / _PER_SECOND[pattern]
+    if pattern:
+        time = _by_pattern(F.trim(field.value.cast("string")), pattern)
+    elif field.is_text and not all(map(_is_number, field.examples)):
+        time = _by_spelling(field)
+    else:
+        return _by_magnitude(to_number(field, _UNREADABLE))
+    return F.when(~field.blank, F.coalesce(time.cast("double"), field.refuse(_UNREADABLE)))
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r" *-?[\d ,]+(\.\d+)?([eE]\+?\d+)? *|\d+(\.\d{3})+", text))
+
+
+def _compact_pattern(field: Field) -> str | None:
+    """Text such as 20240131 is a date, though it would pass for an epoch."""
+    for shape, pattern in (_COMPACT, "yyyyMMdd"), (_COMPACT + r"\d{6}", "yyyyMMddHHmmss"):
+        if field.is_text and field.examples and all(re.fullmatch(shape, e) for e in field.examples):
+            return pattern
+    return None
+
+
+def _by_magnitude(epoch: Column) -> Column:
+    """The units do not overlap for any time between 1974 and 5000."""
+    size = F.abs(epoch)
+    return epoch / F.when(size < 1e11, 1.0).when(size < 1e14, 1e3).when(size < 1e17, 1e6).otherwise(
+        1e9
+    )
+
+
+def _by_pattern(text: Column, pattern: str) -> Column:
+    # Spark raises, even in a try, if its legacy parser can read what the present one cannot.
+    # The legacy one never matches an optional section.
+    if re.search("[VzOXxZ]", re.sub("'[^']*'", "", pattern)):
+        return F.try_to_timestamp(text, F.lit(f"{pattern}[ ]"))
+    return F.try_to_timestamp(F.concat(text, F.lit(" Z")), F.lit(f"{pattern}[ X]"))
+
+
+def _by_spelling(field: Field) -> Column:
+    text = F.trim(field.value)
+    in_utc = F.concat(text, F.lit("Z"))
+    zoned = F.when(text.rlike(_ZONED), text).otherwise(in_utc)
+    dates = dict(_DATES)
+    if any(re.match(_EITHER_ORDER, example.strip()) for example in field.examples):
+        dates[_EITHER_ORDER] = _day_and_month(field, text)
+    # With no pattern Spark takes a much faster route.
+    time = F.when(text.rlike(_ISO + "$"), F.try_to_timestamp(in_utc))
+    time = time.when(text.rlike(_ISO + r"(Z|[+-]\d\d:\d\d)$"), F.try_to_timestamp(text))
+    for start, date in dates.items():
+        time = time.when(text.rlike(start), F.try_to_timestamp(zoned, F.lit(date + _CLOCK)))
+    return time
+
+
+def _day_and_month(field: Field, text: Column) -> str:
+    """The pattern of dates like 01/02/2024, from the whole column: its start may be all one day."""
+    first, second = (F.regexp_extract(text, _EITHER_ORDER, part).cast("int") for part in (1, 2))
+    dates = field.frame.where(text.rlike(_EITHER_ORDER))
+    day_first, month_first = dates.agg(F.max(first) > 12, F.max(second) > 12).collect()[0]
+    if day_first == month_first:
+        raise InputError(
+            f"The column '{field.header}' has dates such as '{field.examples[0]}', and they do not "
+            "settle whether the day or the month comes first. Set `time_format`, for example to "
+            '"d/M/yyyy" or "M/d/yyyy H:mm".'
+        )
+    return "d[-][/]M[-][/]yyyy" if day_first else "M[-][/]d[-][/]yyyy"
