@@ -1,0 +1,1 @@
+"""Benchmarks of this project beside its peers. Start with `python -m benchmarks.run --list`."""
