@@ -1,0 +1,1 @@
+"""One script per library. Each runs in that library's environment, as one timed process."""

@@ -1,0 +1,81 @@
+"""What every contender's script is told, and where it leaves its answer.
+
+    python -m benchmarks.contenders.SCRIPT ALGORITHM DATA_DIR OUTPUT_DIR PARAMS_AS_JSON
+
+This module imports its libraries late, so that no contender pays for one that it does not use.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+K = 10
+CORES = len(os.sched_getaffinity(0))
+
+# Names under an output folder. The first two are also those of this project's run directory.
+LISTS = "recommendations"
+PREDICTIONS = "predictions"
+USER_FACTORS = "user_factors"
+ITEM_FACTORS = "item_factors"
+NOTE = "note.txt"
+
+
+@dataclass(frozen=True)
+class Job:
+    algorithm: str
+    data: Path
+    output: Path
+    params: dict[str, Any]
+
+    @classmethod
+    def from_arguments(cls) -> Job:
+        algorithm, data, output, params = sys.argv[1:]
+        return cls(algorithm, Path(data), Path(output), json.loads(params))
+
+    def arguments(self) -> list[str]:
+        return [self.algorithm, str(self.data), str(self.output), json.dumps(self.params)]
+
+    @property
+    def train(self) -> str:
+        return str(self.data / "train")
+
+    @property
+    def test(self) -> str:
+        return str(self.data / "test")
+
+    def write(self, name: str, table: pa.Table) -> None:
+        import pyarrow.parquet as pq
+
+        pq.write_table(table, self.output / name)
+
+
+def predicts_ratings(our_params: dict[str, Any]) -> bool:
+    return our_params.get("feedback") == "explicit"
+
+
+def read(path: str | Path, *names: str) -> pa.Table:
+    """The user_id and item_id columns of a Parquet file or folder, and then the named ones."""
+    import pyarrow.parquet as pq
+
+    return pq.read_table(path, columns=["user_id", "item_id", *names])
+
+
+def columns(table: pa.Table, *names: str) -> list[np.ndarray]:
+    return [table[name].to_numpy() for name in names]
+
+
+def lists_table(users: np.ndarray, items: np.ndarray) -> pa.Table:
+    """Rows (user_id, item_id, rank) from `items` (users, K), where -1 pads a short list."""
+    import pyarrow as pa
+
+    row, position = (items >= 0).nonzero()
+    return pa.table({"user_id": users[row], "item_id": items[row, position], "rank": position + 1})
