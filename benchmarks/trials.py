@@ -1,0 +1,97 @@
+"""One timed process of one contender, and the accuracy of what it wrote."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import scoring, workspace
+from benchmarks.cases import Case, Peer
+from benchmarks.contenders.job import (
+    ITEM_FACTORS,
+    LISTS,
+    NOTE,
+    PREDICTIONS,
+    USER_FACTORS,
+    Job,
+    K,
+    predicts_ratings,
+    read,
+)
+from benchmarks.meter import Usage, measure
+
+INTERFACES = ("cli", "submit", "library")
+LOG = "log.txt"
+
+
+@dataclass(frozen=True)
+class Trial:
+    usage: Usage
+    accuracy: float
+    note: str = ""
+
+
+def run_peer(case: Case, peer: Peer, output: Path) -> Trial:
+    python = workspace.python(peer.library.environment)
+    job = Job(peer.algorithm, workspace.data(case.shape), output, peer.params)
+    usage = _measure(_script(python, peer.library.script, job), python, job)
+    note = (output / NOTE).read_text() if (output / NOTE).exists() else ""
+    return Trial(usage, _accuracy(job, output), note)
+
+
+def run_ours(case: Case, interface: str, numba_cache: Path, output: Path) -> Trial:
+    python = Path(sys.executable)
+    job = Job(case.algorithm, workspace.data(case.shape), output, case.params)
+    command = _our_command(python, interface, job)
+    usage = _measure(command, python, job, NUMBA_CACHE_DIR=str(numba_cache))
+    if interface == "library":
+        return Trial(usage, _accuracy(job, output))
+    # `spark-submit` mixes its own lines into standard output, but there is only one run to find.
+    (run,) = (output / "runs").iterdir()
+    if predicts_ratings(job.params):
+        return Trial(usage, json.loads((run / "metrics.json").read_text())["models"]["m"]["rmse"])
+    return Trial(usage, _accuracy(job, run))
+
+
+def _our_command(python: Path, interface: str, job: Job) -> list[str | Path]:
+    if interface == "library":
+        return _script(python, "library", job)
+    model = {"algorithm": job.algorithm} | job.params
+    settings = {f"models.m.{key}": value for key, value in model.items()}
+    if predicts_ratings(job.params):
+        name = "evaluate"
+        settings |= {"evaluate.split": "given", "evaluate.test": job.test, "evaluate.k": []}
+    else:
+        name = "run"
+        settings |= {"recommend.k": K}
+    arguments = ["--interactions", job.train, "--output", job.output]
+    for key, value in settings.items():
+        arguments += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
+    if interface == "cli":
+        return [python.with_name("recsys-spark"), name, *arguments]
+    return [python.with_name("spark-submit"), "--master", "local[*]", f"jobs/{name}.py", *arguments]
+
+
+def _script(python: Path, script: str, job: Job) -> list[str | Path]:
+    return [python, "-m", f"benchmarks.contenders.{script}", *job.arguments()]
+
+
+def _measure(command: list[str | Path], python: Path, job: Job, **variables: str) -> Usage:
+    """Measure `command` as if the virtual environment of `python` were active."""
+    variables |= {
+        "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
+        "PYSPARK_PYTHON": str(python),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
+    return measure(command, job.output / LOG, os.environ | variables, workspace.ROOT)
+
+
+def _accuracy(job: Job, folder: Path) -> float:
+    test = read(job.test, "rating")
+    if (folder / PREDICTIONS).exists():
+        return scoring.rmse(read(folder / PREDICTIONS, "prediction"), test)
+    if (folder / USER_FACTORS).exists():
+        lists = scoring.unseen_lists(folder / USER_FACTORS, folder / ITEM_FACTORS, read(job.train))
+        return scoring.ndcg(lists, test)
+    return scoring.ndcg(read(folder / LISTS, "rank"), test)
