@@ -5,7 +5,7 @@ Bad values stop the job that meets them, so run actions inside `failures.input_e
 
 import operator
 import re
-from functools import reduce
+from functools import cache, reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -14,9 +14,9 @@ from pyspark.sql.types import DataType, DecimalType, DoubleType, FloatType, Inte
 from recsys_spark.data import roles
 from recsys_spark.data.fields import FILE, NOTES, Field, quoted
 from recsys_spark.data.numbers import to_number
-from recsys_spark.data.times import to_seconds
+from recsys_spark.data.times import with_seconds
 from recsys_spark.errors import InputError
-from recsys_spark.schema import EVENT, ITEM, RATING, TIMESTAMP, USER, WEIGHT
+from recsys_spark.schema import EVENT, ITEM, TIMESTAMP, USER
 from recsys_spark.settings import suggest
 
 __all__ = ["FILE", "align", "interactions", "keyed", "number"]
@@ -34,16 +34,14 @@ def interactions(frame: DataFrame) -> DataFrame:
     for role in USER, ITEM:
         if found[role] is None:
             raise _no_column(frame, role)
+    names = {role: name for role, name in found.items() if name is not None}
     # The other columns do not count, so that Spark need not read them.
-    frame = _without_empty_rows(frame, [name for name in found.values() if name is not None])
-    convert = {RATING: to_number, WEIGHT: to_number, EVENT: _event, TIMESTAMP: to_seconds}
-    fields = {role: Field(frame, name) for role, name in found.items() if name is not None}
-    return frame.select(
-        *(
-            convert[role](field).alias(role, metadata={}) if role in convert else _id(field, role)
-            for role, field in fields.items()
-        )
-    )
+    frame = _without_empty_rows(frame, list(names.values()))
+    head = cache(lambda: frame.select([f.sql for f in fields.values() if f.is_text]).take(20))
+    fields: dict[str, Field] = {role: Field(frame, name, head) for role, name in names.items()}
+    if TIMESTAMP in fields:
+        frame = with_seconds(fields[TIMESTAMP])
+    return frame.select(*(_cleaned(field, role) for role, field in fields.items()))
 
 
 def keyed(frame: DataFrame, role: str) -> DataFrame:
@@ -83,6 +81,16 @@ def number(frame: DataFrame, column: str) -> Column:
     return to_number(Field(frame, column))
 
 
+def _cleaned(field: Field, role: str) -> Column:
+    if role in (USER, ITEM):
+        return _id(field, role)
+    if role == TIMESTAMP:
+        return field.value.alias(role, metadata={NOTES: {"time_format": "s"}})
+    if role == EVENT:
+        return F.when(~field.blank, F.trim(field.value.cast("string"))).alias(role)
+    return to_number(field).alias(role, metadata={})
+
+
 def _id(field: Field, role: str) -> Column:
     value, dtype = field.value, field.type
     if field.is_text:
@@ -110,10 +118,6 @@ def _all_exported_as_floats(field: Field) -> bool:
     if not field.examples or not all(re.match(_EXPORTED_AS_FLOAT, e) for e in field.examples):
         return False
     return not field.has(~field.blank & ~field.value.rlike(_EXPORTED_AS_FLOAT))
-
-
-def _event(field: Field) -> Column:
-    return F.when(~field.blank, F.trim(field.value.cast("string")))
 
 
 def _without_empty_rows(frame: DataFrame, names: list[str]) -> DataFrame:

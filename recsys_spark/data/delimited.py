@@ -2,16 +2,18 @@
 
 import atexit
 import codecs
+import operator
 import re
 import shutil
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
+from itertools import zip_longest
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
 from recsys_spark.data import roles
@@ -24,6 +26,7 @@ from recsys_spark.runtime.failures import refuse
 from recsys_spark.runtime.files import Location
 
 _SAMPLE_BYTES = 1 << 20
+_SMALL_BYTES = 32 << 20
 _MALFORMED = "_malformed_row"
 _SHAPE = str.maketrans("123456789", "000000000")
 
@@ -34,34 +37,41 @@ def read_delimited(
     """String columns, and FILE. Spark reads by position, so each layout gets its own scan."""
     size = max(_SAMPLE_BYTES // len(files), _SAMPLE_BYTES // 16)
     groups: dict[Dialect, list[Location]] = defaultdict(list)
-    rows: dict[Dialect, list[list[str]]] = {}
+    examples: dict[str, dict[Any, str]] = defaultdict(dict)
     for file in files:
         start = sample(file, size)
         check_is_table(file, start)
+        small = file.name.endswith(".gz") or file.size() < _SMALL_BYTES
         try:
-            sniffed = sniff(start, len(start) < size, source)
+            sniffed = sniff(start, len(start) < size, small, source)
         except InputError as error:
             raise InputError(f"Cannot read {file}: {error}") from None
         if sniffed:
-            groups[sniffed[0]].append(file)
-            rows.setdefault(*sniffed)
+            dialect, rows = sniffed
+            groups[dialect].append(file)
+            for name, values in zip(dialect.names, zip_longest(*rows), strict=False):
+                examples[roles.plain(name)] |= _by_shape(values)
     if not groups:
         raise InputError(f"{root} is empty.")
 
-    first = next(iter(groups))
-    spelling = {roles.plain(name): name for name in first.names if name}
+    spelling = {roles.plain(name): name for name in next(iter(groups)).names if name}
+    shared = {"path": str(root), "filled_rows": True}
     frames = []
     for dialect, members in groups.items():
-        names = _column_names(dialect, members[0], spelling)
         notes = {
-            name: {"examples": _examples(rows[dialect], place), "filled_rows": True}
-            for place, name in enumerate(names)
+            name: shared | {"examples": list(examples[roles.plain(name)].values())[:20]}
+            for name in _column_names(dialect, members[0], spelling)
         }
         if _needs_copy(dialect):
             scratch = scratch or _local_scratch(members[0])
-            frames += [_scan_copy(root, file, dialect, notes, source, scratch) for file in members]
+            for file in members:
+                folder, copy = _copy(root, file, dialect, scratch)
+                raw = load(_reader(root, file, dialect, notes, source), folder, [copy])
+                frames.append(_checked(raw.withColumn(FILE, F.lit(str(file))), dialect, notes))
         else:
-            frames.append(_scan(root, members, dialect, notes, source, file_column(members)))
+            reader = _reader(root, members[0], dialect, notes, source)
+            raw = load(reader, root, members, everything=len(members) == len(files))
+            frames.append(_checked(raw.withColumn(FILE, file_column(members)), dialect, notes))
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
 
 
@@ -84,51 +94,58 @@ def _column_names(dialect: Dialect, file: Location, spelling: dict[str, str]) ->
     ]
 
 
-def _examples(rows: list[list[str]], place: int) -> list[str]:
-    """Values of different shapes, from which cleaning learns a column's spelling with no job."""
-    values = (row[place][:40] for row in rows if place < len(row) and row[place])
-    return list({value.translate(_SHAPE): value for value in values}.values())[:20]
+def _by_shape(values: Iterable[str | None]) -> dict[Any, str]:
+    """One value of each shape. From these, cleaning learns a column's spelling with no job."""
+    return {(text[0] == "0", text[:40].translate(_SHAPE)): text[:40] for text in values if text}
 
 
-def _scan(
-    root: Location,
-    files: list[Location],
-    dialect: Dialect,
-    notes: dict[str, dict[str, Any]],
-    source: Source,
-    origin: Column,
-) -> DataFrame:
-    options = {
-        "header": dialect.has_header,
-        "escape": dialect.escape,
-        "multiLine": dialect.multiline,
-        "unescapedQuoteHandling": "RAISE_ERROR" if dialect.multiline else "STOP_AT_DELIMITER",
-        "ignoreLeadingWhiteSpace": True,
-        "ignoreTrailingWhiteSpace": True,
-        "columnNameOfCorruptRecord": _MALFORMED,
-    }
-    folders = [name for name in partitions(root, files[0]) if name not in notes]
-    schema = ", ".join(f"{quoted(name)} string" for name in [*notes, _MALFORMED, *folders])
-    reader = root.spark.read.format("csv").schema(schema).options(**options)
-    reader = reader.options(**source.options).option("sep", dialect.delimiter.replace("\\", "\\\\"))
-    frame = load(reader, root, files).withColumn(FILE, origin)
+def _reader(
+    root: Location, file: Location, dialect: Dialect, names: Iterable[str], source: Source
+) -> DataFrameReader:
+    # Declared as strings, partition values keep their leading zeros.
+    columns = dict.fromkeys([*names, _MALFORMED, *partitions(root, file)])
+    return (
+        root.spark.read.format("csv")
+        .schema(", ".join(f"{quoted(name)} string" for name in columns))
+        .options(
+            header=dialect.has_header,
+            escape=dialect.escape,
+            multiLine=dialect.multiline,
+            unescapedQuoteHandling="RAISE_ERROR" if dialect.multiline else "STOP_AT_DELIMITER",
+            ignoreLeadingWhiteSpace=True,
+            ignoreTrailingWhiteSpace=True,
+            columnNameOfCorruptRecord=_MALFORMED,
+        )
+        .options(**source.options)
+        .option("sep", dialect.delimiter.replace("\\", "\\\\"))
+    )
 
+
+def _checked(frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]]) -> DataFrame:
+    """Drop empty rows and repeats of the header. A row that Spark would misread stops the job."""
+    file, row = F.col(FILE), F.col(_MALFORMED)
     width = f"' does not have {len(notes)} fields. Correct it, or check `delimiter`."
     if not dialect.multiline:
         width += " If a quoted field has a line break, set options = { multiLine = true }."
-    problems = F.when(
-        F.col(_MALFORMED).isNotNull(),
-        refuse(F.col(FILE), ": the row '", F.substring(F.col(_MALFORMED), 1, 200), width),
-    )
+    cells = [F.col(quoted(name)) for name in notes]
     # Spark counts a row's fields only if the query uses every one of them, as this does.
-    content = F.concat_ws("", *map(quoted, notes))
+    filled = F.coalesce(*cells).isNotNull()
+    keep = F.when(
+        row.isNotNull() & (filled | row.rlike(r"\w")),
+        refuse(file, ": the row '", F.substring(F.trim(row), 1, 200), width),
+    )
     if dialect.unproven:
-        advice = '\' is not UTF-8. Set `encoding`, for example to "cp1252".'
-        garbled = refuse(F.col(FILE), ": the text '", F.substring(content, 1, 200), advice)
-        problems = problems.when(content.contains("\ufffd"), garbled)
-    keep = F.when(content == "", False).otherwise(problems.otherwise(True))
-    columns = [F.col(quoted(name)).alias(name, metadata={NOTES: notes[name]}) for name in notes]
-    return frame.where(keep).select(*columns, *map(quoted, folders), FILE)
+        content = F.concat_ws(dialect.delimiter, *cells)
+        advice = "' is not UTF-8. Set `encoding`, for example to \"cp1252\"."
+        garbled = refuse(file, ": the text '", F.substring(content, 1, 200), advice)
+        keep = keep.when(content.contains("\ufffd"), garbled)
+    if dialect.has_header:
+        same = [cell == name for cell, name in zip(cells, dialect.names, strict=True) if name]
+        keep = keep.when(reduce(operator.and_, same[:3]), False)
+    return frame.where(keep.otherwise(filled)).select(
+        *(F.col(quoted(name)).alias(name, metadata={NOTES: notes[name]}) for name in notes),
+        *(quoted(name) for name in frame.columns if name not in (*notes, _MALFORMED)),
+    )
 
 
 def _needs_copy(dialect: Dialect) -> bool:
@@ -136,14 +153,10 @@ def _needs_copy(dialect: Dialect) -> bool:
     return dialect.title_lines > 0 or dialect.encoding not in ("utf-8", "utf-8-sig", "ascii")
 
 
-def _scan_copy(
-    root: Location,
-    file: Location,
-    dialect: Dialect,
-    notes: dict[str, dict[str, Any]],
-    source: Source,
-    scratch: Location,
-) -> DataFrame:
+def _copy(
+    root: Location, file: Location, dialect: Dialect, scratch: Location
+) -> tuple[Location, Location]:
+    """A new root, and in the same partition under it the file as UTF-8 without its title."""
     folder = scratch / f"text-{uuid.uuid4().hex}"
     levels = [f"{name}={value}" for name, value in partitions(root, file).items()]
     copy = folder / "/".join([*levels, "copy.csv"])
@@ -151,7 +164,7 @@ def _scan_copy(
         copy.write_chunks(_as_utf8(file, dialect))
     except UnicodeError:
         raise InputError(f"{file} is not all {dialect.encoding} text. Set `encoding`.") from None
-    return _scan(folder, [copy], dialect, notes, source, F.lit(str(file)))
+    return folder, copy
 
 
 def _as_utf8(file: Location, dialect: Dialect) -> Iterator[bytes]:
@@ -162,7 +175,7 @@ def _as_utf8(file: Location, dialect: Dialect) -> Iterator[bytes]:
 
 
 def _local_scratch(file: Location) -> Location:
-    if not re.fullmatch(r"local(\[.*\])?", file.spark.sparkContext.master):
+    if not re.fullmatch(r"local(\[.*\])?", file.spark.sparkContext.master or ""):
         raise InputError(
             f"{file} has a title or is not UTF-8, so Spark needs a copy of it. "
             "Give a scratch folder that the executors can read."

@@ -4,8 +4,11 @@ import codecs
 import csv
 import io
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import Any
 
 from recsys_spark.data import roles
 from recsys_spark.data.source import Source
@@ -13,8 +16,7 @@ from recsys_spark.errors import InputError
 
 # The libraries know separators of one character only, so this one stands in for longer ones.
 _STAND_IN = "\x1f"
-_DELIMITERS = [",", ";", "\t", "|", " ", _STAND_IN]
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_DELIMITERS = [",", ";", "\t", "|", " ", "::"]
 _HEADER_WITHIN = 30
 _EXAMPLE_ROWS = 2000
 
@@ -34,8 +36,13 @@ class Dialect:
     """Whether the sample was all ASCII, so that the rest may not be the UTF-8 it is taken for."""
 
 
-def sniff(sample: bytes, whole: bool, source: Source) -> tuple[Dialect, list[list[str]]] | None:
-    """The dialect and the first data rows; None for a blank file. `whole`: the file ends here."""
+def sniff(
+    sample: bytes, whole: bool, small: bool, source: Source
+) -> tuple[Dialect, list[list[str]]] | None:
+    """The dialect and the first data rows; None for a blank file.
+
+    `whole`: the sample is all of the file. `small`: little is lost if one task reads the file.
+    """
     encoding = source.encoding or _encoding(sample, whole)
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(sample, whole).lstrip("\ufeff")
@@ -47,39 +54,23 @@ def sniff(sample: bytes, whole: bool, source: Source) -> tuple[Dialect, list[lis
     lines = lines if whole else lines[:-1] or lines
     delimiter, escape = _separators(lines, source)
     quote = str(source.options.get("quote", '"'))
-
-    def parse(strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
-        mark = delimiter if len(delimiter) == 1 else _STAND_IN
-        return csv.reader(
-            (line.replace(delimiter, mark) for line in lines),
-            delimiter=mark,
-            quotechar=quote or None,
-            quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
-            escapechar=None if escape == '"' else escape,
-            skipinitialspace=delimiter != " ",
-            strict=strict,
-        )
-
+    mark = delimiter if len(delimiter) == 1 else _STAND_IN
     # The module's limit on a field is global, and below the size of a sample.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    parse = partial(
+        csv.reader,
+        lines if mark == delimiter else [line.replace(delimiter, mark) for line in lines],
+        delimiter=mark,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        escapechar=None if escape == '"' else escape,
+        skipinitialspace=delimiter != " ",
+    )
     reader = parse()
     rows, ends = [], [0]
     for row in islice(reader, _EXAMPLE_ROWS):
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
-
-    multiline = False
-    if quote and quote in text:
-        multiline = sum(1 for _ in parse()) < len(lines)
-        reader = parse(strict=True)
-        try:
-            sum(1 for _ in reader)
-        except csv.Error:
-            if multiline and (whole or reader.line_num < len(lines)):
-                raise InputError(
-                    f"a quote is left open at or before line {reader.line_num}. Close it, or if "
-                    'quotes are ordinary characters here, set options = { quote = "" }.'
-                ) from None
 
     header = _header(rows, source)
     start = 0 if header is None else header + 1
@@ -88,7 +79,7 @@ def sniff(sample: bytes, whole: bool, source: Source) -> tuple[Dialect, list[lis
         encoding=encoding,
         delimiter=delimiter,
         escape=escape,
-        multiline=multiline,
+        multiline=bool(quote) and quote in text and _multiline(parse, len(lines), whole, small),
         title_lines=ends[header or 0],
         has_header=header is not None,
         names=_names(None if header is None else rows[header], data, source),
@@ -97,16 +88,35 @@ def sniff(sample: bytes, whole: bool, source: Source) -> tuple[Dialect, list[lis
     return dialect, data
 
 
+def _multiline(parse: Callable[..., Any], lines: int, whole: bool, small: bool) -> bool:
+    """Whether to let quotes span lines, which costs the splitting of a file among tasks."""
+    spans = sum(1 for _ in parse()) < lines
+    strict = parse(strict=True)
+    try:
+        sum(1 for _ in strict)
+    except csv.Error:
+        cut_by_sample = not whole and strict.line_num == lines
+        if spans and not cut_by_sample:
+            # Left open, the quote would swallow the rows after it.
+            raise InputError(
+                f"a quote is left open at or before line {strict.line_num}. Close it, or if "
+                'quotes are ordinary characters here, set options = { quote = "" }.'
+            ) from None
+        return cut_by_sample
+    return spans or (small and not whole)
+
+
 def _encoding(sample: bytes, whole: bool) -> str:
     from charset_normalizer import from_bytes
 
-    if not whole and b"\0" not in sample:
+    wide = sample.startswith((b"\xff\xfe", b"\xfe\xff")) or sample.count(0) > len(sample) / 4
+    if not (whole or wide):
         # Half a character at the end would rule out UTF-8.
         sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1] or sample
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    order = ["utf_16", "utf_32", "utf_16_le"] if wide else ["utf_8", "cp1252"]
+    matches = from_bytes(sample, cp_isolation=order, threshold=10, preemptive_behaviour=False)
     possible = {name for match in matches for name in match.could_be_from_charset}
     # The order matters: the library ranks by language, which ids and numbers do not have.
-    order = _ENCODINGS[1:5] if b"\0" in sample else ["utf_8", "cp1252"]
     for name in order:
         if name in possible:
             return codecs.lookup(name).name
@@ -120,25 +130,40 @@ def _separators(lines: list[str], source: Source) -> tuple[str, str]:
     first = [line for line in lines[:100] if line.strip()][:60]
     escaped = islice((line for line in lines if '\\"' in line), 10)
     text = "".join(line.rstrip("\r\n")[:2000] + "\n" for line in [*first, *escaped])
-    given = source.delimiter or source.options.get("sep") or source.options.get("delimiter")
-    if source.borrowed and str(given) not in text:
-        given = None
-    long = str(given) if given else "::"
-    found = Detector().detect(text.replace(long, _STAND_IN), [_STAND_IN] if given else _DELIMITERS)
-    if found is None and not given:
+    given = str(source.delimiter or source.options.get("sep", source.options.get("delimiter", "")))
+    choices = [given] if given and (given in text or not source.borrowed) else _choices(first, source)
+    marks = {_STAND_IN if len(choice) > 1 else choice: choice for choice in choices}
+    text = text.replace("\0", "").replace(marks.get(_STAND_IN, _STAND_IN), _STAND_IN)
+    found = Detector().detect(text, list(marks))
+    if found is None and len(choices) > 1:
         raise InputError("its separator is not clear. Set `delimiter`.")
-    escape = str(source.options.get("escape", "\\" if found and found.escapechar == "\\" else '"'))
-    if given or found.delimiter == _STAND_IN:
-        return long, escape
-    # One column under a header such as "User ID" has no separator.
-    separates = found.delimiter and 2 * sum(found.delimiter in line for line in first) > len(first)
-    return (found.delimiter if separates or found.delimiter not in ("", " ") else ","), escape
+    escape = source.options.get("escape", "\\" if found and found.escapechar == "\\" else '"')
+    return marks.get((found and found.delimiter) or "", choices[0]), str(escape)
+
+
+def _choices(lines: list[str], source: Source) -> list[str]:
+    """The delimiters that give the expected columns. Lists like "a|b|c" mislead a free choice."""
+    known, names = _known(source), source.names or []
+
+    def fits(line: str, delimiter: str) -> bool:
+        cells = line.strip("\r\n").split(delimiter)
+        has_id = not known.isdisjoint(map(roles.plain, cells))
+        return len(cells) > 1 and (has_id or len(cells) == len(names))
+
+    top = lines[: 1 if names else _HEADER_WITHIN]
+    fitting = [mark for mark in _DELIMITERS if mark != " " and any(fits(x, mark) for x in top)]
+    one_column = len(names) == 1 or roles.plain(lines[0]) in known
+    return fitting or ([","] if one_column else _DELIMITERS)
+
+
+def _known(source: Source) -> frozenset[str]:
+    given = [*source.columns.values(), *(source.names or [])]
+    return (roles.ID_HEADERS | {roles.plain(name) for name in given}) - {""}
 
 
 def _header(rows: list[list[str]], source: Source) -> int | None:
     """The number of the row that names an id column. Guessing at any other could lose a row."""
-    given = [*source.columns.values(), *(source.names or [])]
-    known = (roles.ID_HEADERS | {roles.plain(name) for name in given}) - {""}
+    known = _known(source)
     top = rows[:_HEADER_WITHIN]
     filled = [sum(map(bool, row)) for row in top]
     named = [len(known.intersection(map(roles.plain, row))) for row in top]

@@ -1,9 +1,10 @@
 """A column of a raw table, with the notes that the reader left in its metadata."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
@@ -16,7 +17,7 @@ FILE = "_source_file"
 NOTES = "recsys"
 """The metadata key of a column's notes.
 
-The reader notes `header` (the name in the file), `examples`, `decimal`, `time_format` and
+The reader notes `header` (the name in the file), `path`, `examples`, `decimal`, `time_format` and
 `filled_rows` (empty rows are gone already). Cleaned ids are noted as `clean`.
 """
 
@@ -27,8 +28,10 @@ def quoted(name: str) -> str:
 
 
 class Field:
-    def __init__(self, frame: DataFrame, name: str) -> None:
-        self.frame = frame
+    """A column of `frame`. Fields that share a `head`, the frame's first rows, share its job."""
+
+    def __init__(self, frame: DataFrame, name: str, head: Callable[[], list[Row]] = list) -> None:
+        self.frame, self.name, self._head = frame, name, head
         self.sql = quoted(name)
         self.value = F.col(self.sql)
         self.type = frame.schema[name].dataType
@@ -46,7 +49,8 @@ class Field:
         """Some values of a text column. Only those that the reader did not note cost a job."""
         if self.notes.get("examples"):
             return list(self.notes["examples"])
-        return [row[0] for row in self.frame.where(~self.blank).select(self.value).take(20)]
+        values = [row[self.name] for row in self._head() if (row[self.name] or "").strip()]
+        return values or [row[0] for row in self.frame.where(~self.blank).select(self.sql).take(20)]
 
     def has(self, condition: Column) -> bool:
         """Whether any row meets `condition`. This is a job, which stops at the first that does."""
@@ -54,9 +58,14 @@ class Field:
 
     def refuse(self, problem: str) -> Column:
         """An expression that stops the job, naming the file, the column and the row's value."""
-        file: list[str | Column] = [F.col(FILE), ": "] if FILE in self.frame.columns else []
+        file = F.col(FILE) if FILE in self.frame.columns else F.lit(self.notes.get("path"))
         value = F.substring(self.value.cast("string"), 1, 100)
-        return refuse(*file, f"column '{self.header}' has the value '", value, f"', {problem}")
+        return refuse(
+            F.concat(file, F.lit(": ")),
+            f"column '{self.header}' has the value '",
+            value,
+            f"', {problem}",
+        )
 
     def wrong_type(self, wanted: str) -> InputError:
         return InputError(

@@ -56,19 +56,35 @@ def format_of(files: list[Location]) -> str:
 
 def partitions(root: Location, file: Location) -> dict[str, str]:
     """The `name=value` folders between `root`, or the fixed start of its glob, and `file`."""
-    levels = file.uri.removeprefix(_base(root, file)).split("/")[:-1]
-    return dict(level.split("=", 1) for level in levels if "=" in level)
+    pairs = (level.partition("=") for level in _levels(root, file))
+    return {name: value for name, sign, value in pairs if sign}
 
 
-def load(reader: DataFrameReader, root: Location, files: list[Location]) -> DataFrame:
-    """Load by name: given a folder, Spark skips subfolders that are not partitions."""
-    if partitions(root, files[0]):
+def load(
+    reader: DataFrameReader, root: Location, files: list[Location], everything: bool = True
+) -> DataFrame:
+    """Load `files`, which are `everything` under `root` or a part of it."""
+    keys = list(partitions(root, files[0]))
+    for file in files:
+        # Spark would skip the files outside the partitions.
+        if list(partitions(root, file)) != keys:
+            raise InputError(
+                f"{files[0]} and {file} are not partitioned alike. Move one, or narrow `path`."
+            )
+    if keys:
         reader = reader.option("basePath", _base(root, files[0]))
+    # Listing many names is a job, but given a folder Spark skips its plain subfolders.
+    if everything and root.exists() and all(len(_levels(root, f)) == len(keys) for f in files):
+        return reader.load(root.literal)
     return reader.load([file.literal for file in files])
 
 
 def file_column(files: list[Location]) -> Column:
     return F.lit(str(files[0])) if len(files) == 1 else F.col("_metadata.file_path")
+
+
+def _levels(root: Location, file: Location) -> list[str]:
+    return file.uri.removeprefix(_base(root, file)).split("/")[1:-1]
 
 
 def _base(root: Location, file: Location) -> str:

@@ -1,13 +1,14 @@
 """Numbers as people write them, to finite doubles."""
 
+import math
 import re
-import sys
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, IntegralType, NullType, NumericType
 
 from recsys_spark.data.fields import Field
+from recsys_spark.errors import InputError
 
 # What may group thousands beside each decimal mark.
 _GROUPING = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
@@ -31,7 +32,7 @@ def to_number(
         return F.when(field.value.isNotNull(), _finite(field.value.cast("double"), refusal))
 
     fits = {mark: field.value.rlike(spelling) for mark, spelling in _SPELLING.items()}
-    mark = field.notes.get("decimal") or _decimal_mark(field.notes.get("examples", []))
+    mark = field.notes.get("decimal") or _decimal_mark(field)
     if mark == ",":
         parsed = F.when(fits[","], _read(field, ","))
     else:
@@ -47,16 +48,25 @@ def to_number(
 
 
 def _finite(number: Column, refusal: Column) -> Column:
-    # Spark orders NaN above infinity, and a null fails the comparison too.
-    return F.when(F.abs(number) <= sys.float_info.max, number).otherwise(refusal)
+    # Modulo infinity, a finite number is itself and any other is NaN. A comparison would name
+    # `number` twice, and Spark would then parse the text twice.
+    return F.coalesce(F.nanvl(number % math.inf, F.lit(None)), refusal)
 
 
 def _read(field: Field, mark: str) -> Column:
     return F.translate(F.regexp_replace(field.value, _GROUPING[mark], ""), ",", ".").cast("double")
 
 
-def _decimal_mark(examples: list[str]) -> str | None:
-    """The mark that the examples prove: "4,5" proves one, "1,234" and "5" prove none."""
+def _decimal_mark(field: Field) -> str | None:
+    """The mark that the reader's examples prove: "4,5" proves one, "1,234" and "5" prove none."""
+    examples = field.notes.get("examples", [])
     fitting = [[m for m in _SPELLING if re.match(_SPELLING[m], text)] for text in examples]
     proven = {marks[0] for marks in fitting if len(marks) == 1}
+    pointed = [text for text in examples if re.fullmatch(r"-?\d+\.\d{3}", text)]
+    # Written with three decimals, a 7 beside 1.200 would have been 7.000.
+    if pointed and not proven and any(re.fullmatch(r"-?\d{1,3}", text) for text in examples):
+        raise InputError(
+            f"The column '{field.header}' has the value '{pointed[0]}', in which the point may "
+            'group thousands. Set decimal = "," if it does, and decimal = "." if not.'
+        )
     return proven.pop() if len(proven) == 1 else None

@@ -72,6 +72,8 @@ def _load(spark: SparkSession, source: Source, scratch: Location | None) -> Data
         # Without this, Spark refuses the nanosecond times that pandas writes. It has no option.
         spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
     frame = folders.load(reader.options(**source.options), root, files)
+    if not frame.columns:
+        raise InputError(f"{root} is empty.")
     return frame.withColumn(FILE, folders.file_column(files))
 
 
@@ -89,7 +91,7 @@ def _with_roles(frame: DataFrame, source: Source) -> DataFrame:
     if not (source.columns or source.decimal or source.time_format):
         return frame
     headers = [name for name in frame.columns if name != FILE]
-    renamed = {}
+    renamed: dict[str, str] = {}
     for role, header in source.columns.items():
         found = roles.only(roles.matching(headers, header), role) if header else None
         if header and found is None:

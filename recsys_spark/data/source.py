@@ -25,7 +25,7 @@ class Source(Settings):
     options: dict[str, str | bool] = Field(default={}, repr=False)
     """Options for Spark's reader. They override what was worked out from the files."""
 
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default={})
     """The header of each role's column, where it is not a usual one; "" leaves a role out."""
 
     names: list[str] | None = Field(default=None, min_length=1)
@@ -41,7 +41,7 @@ class Source(Settings):
     """The decimal mark of numbers in text; the other mark then groups thousands."""
 
     time_format: str | None = None
-    """A Spark datetime pattern such as "d/M/yyyy H:mm", or an epoch unit: "s", "ms", "us", "ns"."""
+    """A Spark pattern such as "d/M/yyyy H:mm"; or a unit: "s", "ms", "us", "ns", "serial"."""
 
     _borrowed: bool = PrivateAttr(default=False)
 
@@ -82,6 +82,8 @@ class Source(Settings):
     def _consistent(self) -> Self:
         if not (self.path or self.table or self.format):
             raise ValueError("set `path`, `table`, or `format` with `options`.")
+        if self.path and {"encoding", "charset"} & self.options.keys():
+            raise ValueError("set `encoding` beside `path`, not in `options`.")
         if self.table and (self.path or self.format):
             raise ValueError("`table` goes with neither `path` nor `format`. Keep one of them.")
         for role in self.columns:

@@ -2,7 +2,7 @@
 
 import re
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DateType, NullType, NumericType, TimestampNTZType, TimestampType
 
@@ -11,6 +11,7 @@ from recsys_spark.data.numbers import to_number
 from recsys_spark.errors import InputError
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SERIAL_OF_1970 = 25569
 _UNREADABLE = (
     "which is not a time like the others. Correct it, give its pattern in `time_format`, "
     'or do without times: columns = { timestamp = "" }.'
@@ -29,8 +30,22 @@ _DATES = {
 }
 
 
-def to_seconds(field: Field) -> Column:
-    """Epoch seconds as a double; null for an empty value. An unreadable one stops the job."""
+def with_seconds(field: Field) -> DataFrame:
+    """The field's frame, with the field as a double of epoch seconds, or null where empty."""
+    seconds = _seconds(field)
+    if seconds is not None:
+        return field.frame.withColumn(field.name, seconds)
+    _refuse_serial_dates(field)
+    # The units of an epoch do not overlap for any time between 1974 and 5000.
+    size = F.abs(field.value)
+    per_second = F.when(size < 1e11, 1.0).when(size < 1e14, 1e3).when(size < 1e17, 1e6)
+    # In two steps, so that text is parsed once and not for each comparison.
+    epochs = field.frame.withColumn(field.name, to_number(field, _UNREADABLE))
+    return epochs.withColumn(field.name, field.value / per_second.otherwise(1e9))
+
+
+def _seconds(field: Field) -> Column | None:
+    """None for an epoch whose unit is not given."""
     if isinstance(field.type, TimestampType):
         return field.value.cast("double")
     if isinstance(field.type, TimestampNTZType):
@@ -45,12 +60,14 @@ def to_seconds(field: Field) -> Column:
     pattern = field.notes.get("time_format") or _compact_pattern(field)
     if pattern in _PER_SECOND:
         return to_number(field, _UNREADABLE) / _PER_SECOND[pattern]
+    if pattern == "serial":
+        return F.round((to_number(field, _UNREADABLE) - _SERIAL_OF_1970) * 86400, 3)
     if pattern:
         time = _by_pattern(F.trim(field.value.cast("string")), pattern)
     elif field.is_text and not all(map(_is_number, field.examples)):
         time = _by_spelling(field)
     else:
-        return _by_magnitude(to_number(field, _UNREADABLE))
+        return None
     return F.when(~field.blank, F.coalesce(time.cast("double"), field.refuse(_UNREADABLE)))
 
 
@@ -66,12 +83,13 @@ def _compact_pattern(field: Field) -> str | None:
     return None
 
 
-def _by_magnitude(epoch: Column) -> Column:
-    """The units do not overlap for any time between 1974 and 5000."""
-    size = F.abs(epoch)
-    return epoch / F.when(size < 1e11, 1.0).when(size < 1e14, 1e3).when(size < 1e17, 1e6).otherwise(
-        1e9
-    )
+def _refuse_serial_dates(field: Field) -> None:
+    examples = field.notes.get("examples")
+    if examples and all(re.fullmatch(r"[34]\d{4}([.,]\d+)?", text) for text in examples):
+        raise InputError(
+            f"The column '{field.header}' has times such as '{examples[0]}'. Set time_format = "
+            '"serial" if these are a spreadsheet\'s day numbers, or "s" if they are seconds.'
+        )
 
 
 def _by_pattern(text: Column, pattern: str) -> Column:

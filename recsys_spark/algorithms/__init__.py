@@ -1,0 +1,47 @@
+"""One file per algorithm. A line in `ALGORITHMS` gives it config, saving and the contract suite."""
+
+from pathlib import Path
+from typing import Any
+
+from recsys_spark import saved
+from recsys_spark.algorithms.als import ALS
+from recsys_spark.algorithms.base import Algorithm
+from recsys_spark.algorithms.item_knn import ItemKNN
+from recsys_spark.algorithms.popularity import Popularity
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.model import Model
+from recsys_spark.runtime.files import Location
+from recsys_spark.settings import suggest
+
+_ALL: list[type[Algorithm]] = [
+    Popularity,
+    ItemKNN,
+    ALS,
+]
+ALGORITHMS = {kind.name: kind for kind in _ALL}
+
+
+def from_settings(settings: dict[str, Any]) -> Algorithm:
+    """The algorithm that `settings["algorithm"]` names, with the other settings."""
+    rest = dict(settings)
+    name = str(rest.pop("algorithm", ""))
+    if name not in ALGORITHMS:
+        problem = f"unknown algorithm '{name}'" if name else "`algorithm` is missing"
+        raise ValueError(f"{problem}. {suggest(name, ALGORITHMS)}")
+    return ALGORITHMS[name](**rest)
+
+
+def load_model(path: str | Path, data: Dataset, name: str | None = None) -> Model:
+    """A saved model, to serve the users of `data`, which may be newer than what it trained on.
+
+    `path` is what `Model.save` wrote, or a run's `models` folder, where `name` picks one.
+    """
+    settings, state, data = saved.load(Location(data.workspace.spark, path), name, data)
+    algorithm = from_settings(settings)
+    algorithm.adopt(state, data)
+    return Model(algorithm, state, data)
+
+
+def default_models() -> dict[str, dict[str, Any]]:
+    """The [models] of a config that has none."""
+    return {"als": {"algorithm": "als"}}

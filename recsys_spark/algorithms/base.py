@@ -1,0 +1,92 @@
+"""What every algorithm shares. One trains a state; the serving path does the rest."""
+
+from __future__ import annotations
+
+import json
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.errors import InputError
+from recsys_spark.model import Model
+from recsys_spark.scorers.baseline import Baseline
+from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.settings import Settings
+from recsys_spark.state import State
+
+Feedback = Literal["implicit", "explicit"]
+Rank = Annotated[int, Field(ge=1, le=1024)]
+Iterations = Annotated[int, Field(ge=1, le=10_000)]
+Neighbors = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Algorithm(Settings):
+    """The settings of a model, and how to train and apply it."""
+
+    name: ClassVar[str]
+    knows_new_users: ClassVar[bool] = False
+
+    feedback: Feedback = "implicit"
+    """With "implicit" a model ranks by interest; with "explicit" it predicts ratings."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Fixes every random choice. In a config file it defaults to the top-level `seed`."""
+
+    @property
+    def explicit(self) -> bool:
+        return self.feedback == "explicit"
+
+    def fit(self, data: Dataset) -> Model:
+        """Train on `data`. While a model is in use, fitting the same settings again is free."""
+        key = json.dumps(self.settings())
+        state = data.fitted.get(key)
+        if state is None:
+            self.check(data)
+            state = data.fitted[key] = self._blank(data)
+            try:
+                self.train(state, data)
+            except BaseException:
+                del data.fitted[key]
+                raise
+        return Model(self, state, data)
+
+    def settings(self) -> dict[str, Any]:
+        return {"algorithm": self.name} | self.model_dump(mode="json")
+
+    def check(self, data: Dataset) -> None:
+        """Refuse data that this model cannot train on, before any work."""
+        if self.explicit and not data.census.ratings:
+            raise InputError(
+                f'{self.name} with feedback = "explicit" needs ratings, and the interactions have '
+                'none. Name the column in interactions.columns.rating, or use "implicit".'
+            )
+        if not self.explicit and not data.census.interests:
+            raise InputError(
+                "No interaction shows interest: every weight is 0 or less, or every rating is "
+                "below signal.min_rating."
+            )
+
+    @abstractmethod
+    def train(self, state: State, data: Dataset) -> None:
+        """Fill in the tables and facts of a state that has only its baseline."""
+
+    @abstractmethod
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        """Scores for `users`, from their histories."""
+
+    @abstractmethod
+    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
+        """Similarities, with the item blocks as rows."""
+
+    def adopt(self, state: State, data: Dataset) -> None:
+        """Extend a state that was just loaded to the items that are new in `data`."""
+
+    def _blank(self, data: Dataset) -> State:
+        census = data.census
+        if not self.explicit:
+            return State(trained=census.item_users > 0)
+        sums = census.item_ratings, census.item_rating_sums
+        baseline = Baseline.fit(data.by_user(explicit=True), census.rating_mean, *sums)
+        return State(baseline=baseline, trained=census.item_ratings > 0)

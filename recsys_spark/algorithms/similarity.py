@@ -1,0 +1,175 @@
+"""One similarity: a weighting, a sparse product, a normalisation, and the best k of each row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms.base import Algorithm
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.errors import InputError
+from recsys_spark.kernels.arrays import lengths
+from recsys_spark.kernels.measure import Form, Measure
+from recsys_spark.kernels.weighting import (
+    Weigher,
+    Weighting,
+    inverse,
+    ones,
+    sample_long_rows,
+    squares,
+)
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.scorers.baseline import Baseline
+from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.scorers.sparse import Sparse
+from recsys_spark.serving.lists import themselves
+
+Name = Literal[
+    "cosine", "pearson", "pearson_baseline", "adjusted_cosine", "jaccard", "euclidean", "lift"
+]
+Statistic = Callable[[csr_array], np.ndarray]
+MAX_POSTINGS = 5000
+_CENTERED = ("pearson", "pearson_baseline", "adjusted_cosine")
+
+
+class Neighborhood(Algorithm):
+    """The settings that compare two items by their users, or two users by their items."""
+
+    similarity: Name | None = None
+    """How rows are compared. The default is "cosine", or "pearson_baseline" to predict ratings."""
+    shrinkage: float | None = Field(None, ge=0)
+    """A similarity that rests on n shared entries is multiplied by n / (n + shrinkage).
+    The default is 0, or 100 to predict ratings."""
+    min_support: int = Field(1, ge=1)
+    """The fewest shared entries that make a neighbour."""
+    min_similarity: float = Field(0.0, ge=0)
+    """A neighbour's similarity is above this."""
+    weighting: Weighting = "none"
+    """Makes sharing a very active user, or a very popular item, count for less."""
+    damping: float = Field(0.1, ge=0)
+    """Added to the sum of similarities under a predicted rating, to temper a few weak neighbours."""
+    max_postings: int = Field(MAX_POSTINGS, ge=1)
+    """A shared user or item with more entries than this contributes a seeded sample of them."""
+
+    @property
+    def _name(self) -> Name:
+        return self.similarity or ("pearson_baseline" if self.explicit else "cosine")
+
+    @property
+    def _on_ratings(self) -> bool:
+        return self.explicit or self._name in _CENTERED
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        if self._on_ratings and not data.census.ratings:
+            raise InputError(
+                f'similarity = "{self._name}" compares ratings, and the interactions have none. '
+                'Use "cosine", "jaccard" or "lift".'
+            )
+
+    def compare(self, data: Dataset, *, users: bool) -> "Comparison":
+        name, on_ratings, census = self._name, self._on_ratings, data.census
+        changes: list[Callable[[csr_array], csr_array]] = []
+        if name == "pearson_baseline":
+            sums = census.item_ratings, census.item_rating_sums
+            changes.append(Baseline.fit(data.by_user(True), census.rating_mean, *sums).residuals)
+        if name in ("jaccard", "lift"):
+            changes.append(ones)
+        elif name == "adjusted_cosine" or self.weighting != "none":
+            counts = census.item_ratings if on_ratings else census.item_users
+            means = census.item_rating_sums / np.maximum(census.item_ratings, 1)
+            center = name == "adjusted_cosine"
+            changes.append(Weigher(users, center, self.weighting, data.n_users, counts, means))
+        shrinkage = 100.0 * self.explicit if self.shrinkage is None else self.shrinkage
+        form, statistic = _form(name, self.explicit, data.n_items if users else data.n_users)
+        measure = Measure(form, shrinkage, self.min_support, self.min_similarity)
+        return Comparison(
+            data, on_ratings, changes, measure, statistic, self.max_postings, self.seed
+        )
+
+
+def _form(name: Name, explicit: bool, total: int) -> tuple[Form, Statistic | None]:
+    """How sums become a similarity, and the number that this needs for each row."""
+    if name in _CENTERED:
+        return Form.SHARED_PEARSON if name == "pearson" else Form.SHARED_COSINE, None
+    if name == "euclidean":
+        # A missing rating is unknown, where a missing interaction is a zero.
+        return (Form.SHARED_DISTANCE, None) if explicit else (Form.DISTANCE, squares)
+    if name == "jaccard":
+        return Form.JACCARD, lengths
+    if name == "lift":
+        return Form.PRODUCT, lambda rows: total**0.5 * inverse(lengths(rows))
+    return Form.PRODUCT, lambda rows: inverse(squares(rows), 0.5)
+
+
+@dataclass
+class Comparison:
+    data: Dataset
+    on_ratings: bool
+    changes: list[Callable[[csr_array], csr_array]]
+    """Applied in turn to blocks of users by items."""
+    measure: Measure
+    statistic: Statistic | None
+    max_postings: int
+    seed: int
+
+    def read(self, users: Audience) -> Blocks[csr_array]:
+        blocks = users.signal(self.on_ratings)
+        for change in self.changes:
+            blocks = blocks.map(lambda matrix, apply: apply(matrix), self.data.share(change))
+        return blocks
+
+    def sides(self) -> tuple[Table, Table]:
+        """The changed matrix by user and by item."""
+        data = self.data
+        if not self.changes:
+            return data.by_user(self.on_ratings), data.by_item(self.on_ratings)
+        by_user = data.user_table(self.read(data.everyone)).cache()
+        return by_user, by_user.transpose(data.item_bounds).cache()
+
+    def of_items(self) -> Scorer:
+        by_user, by_item = self.sides()
+        longest = self.data.census.block_longest.max()
+        return self.scorer(by_item.parts, by_item, self.capped(by_user, longest, "users"))
+
+    def capped(self, postings: Table, longest: float, what: str) -> Table:
+        """A row of n entries makes n * n pairs, so one crawler could outweigh everyone else."""
+        limit, seed = self.max_postings, self.seed
+        if longest <= limit:
+            return postings
+        if count := postings.total(lambda rows: int((lengths(rows) > limit).sum())):
+            self.data.workspace.note(
+                f"{count:,} {what} with more than {limit:,} interactions (max_postings) "
+                "contributed a seeded sample of them to the similarities."
+            )
+        return postings.map(lambda rows: sample_long_rows(rows, limit, seed))
+
+    def scorer(self, rows: Blocks[csr_array], candidates: Table, postings: Table) -> Scorer:
+        """Compare `rows` with `candidates`, whose transpose is `postings`."""
+        if self.statistic is None:
+            return Sparse(rows, postings, self.measure)
+        columns = candidates.map(self.statistic, size=8 * int(candidates.bounds[-1]))
+        return Sparse(rows, postings, self.measure, (rows.map(self.statistic), columns))
+
+
+def shared_users(data: Dataset, seed: int) -> Scorer:
+    """Plain cosine between items, for models that have no similarity of their own."""
+    form, statistic = _form("cosine", False, data.n_users)
+    return Comparison(data, False, [], Measure(form), statistic, MAX_POSTINGS, seed).of_items()
+
+
+def nearest(scorer: Scorer, data: Dataset, k: int) -> Table:
+    """Items by items, with the best k other items in each row."""
+    width, k = data.n_items, min(k, data.n_items)
+    lists = scorer.top(themselves(data.numbers, data.item_bounds), k)
+    return Table(lists.map(lambda top: top.matrix(width)), data.item_bounds, 8 * (k + 1) * width)
+
+
+def stored(neighbors: Table, data: Dataset) -> Scorer:
+    """The item scorer of a model that keeps a table of neighbours."""
+    return Sparse(themselves(data.numbers, data.item_bounds), neighbors)

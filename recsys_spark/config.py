@@ -1,0 +1,191 @@
+"""A job's settings, from a TOML file and `--set` overrides. All are checked before Spark starts."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Iterable
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from recsys_spark.algorithms import Algorithm, default_models, from_settings
+from recsys_spark.data.dataset import Runtime
+from recsys_spark.data.signal import Signal
+from recsys_spark.data.source import Source
+from recsys_spark.errors import ConfigError
+from recsys_spark.evaluation.measures import Gain
+from recsys_spark.model import MAX_K
+from recsys_spark.settings import Settings, suggest
+
+HIDDEN = "***"
+K = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+class Recommend(Settings):
+    model: str | None = None
+    """The model to serve. Needed when there are several."""
+    k: K = 10
+    """The length of each list."""
+    users: str | Source | None = None
+    """A table of the users to serve. By default, everyone in the interactions or in [users]."""
+    publish: bool | None = None
+    """Whether to move LATEST. By default it moves unless `users` picks a subset."""
+    similar_items: int = Field(0, ge=0, le=MAX_K)
+    """Also write this many similar items for each item."""
+    show: int = Field(0, ge=0, le=100)
+    """Print the lists of this many users in the summary."""
+
+
+class Predict(Settings):
+    pairs: str | Source | None = None
+    """The user-item pairs to score. A path is read as the interactions are."""
+    model: str | None = None
+    """The model to use. The default is `recommend.model`, or the only one."""
+
+
+class Evaluate(Settings):
+    split: Literal["random", "time", "last", "given"] | None = None
+    """What is held out. The default is "given" if `test` is set, or else "random"."""
+    test: str | Source | None = None
+    """The test set of the "given" split. A path is read as the interactions are."""
+    fraction: float = Field(0.2, gt=0, lt=1)
+    """The share that "random" or "time" holds out."""
+    at: datetime | None = None
+    """Where "time" cuts, in place of `fraction`. UTC unless it has an offset."""
+    n: int = Field(1, ge=1)
+    """How many of each user's items "last" holds out."""
+    k: Annotated[list[K], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)] = [10]
+    """The cut-offs. An empty list measures rating errors alone."""
+    min_rating: float | None = None
+    """Only test ratings of at least this are relevant."""
+    gain: Gain = "linear"
+    """What a rating or count g is worth in graded NDCG: g, or 2^g - 1."""
+
+    @property
+    def method(self) -> str:
+        return self.split or ("given" if self.test else "random")
+
+    @model_validator(mode="after")
+    def _keys_suit_the_split(self) -> Self:
+        if self.method == "given" and not self.test:
+            raise ValueError('split = "given" needs `test`.')
+        uses = {"test": ["given"], "at": ["time"], "n": ["last"], "fraction": ["random", "time"]}
+        for key, splits in uses.items():
+            if key in self.model_fields_set and self.method not in splits:
+                raise ValueError(f'`{key}` does not apply to split = "{self.method}".')
+        return self
+
+
+class Config(Settings):
+    output: str = Field("out", min_length=1)
+    """The folder for runs: any location that Spark can write."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Fixes the splits, and each model that has no seed of its own."""
+    interactions: Source | None = None
+    items: Source | None = None
+    users: Source | None = None
+    signal: Signal = Signal()
+    models: dict[str, Annotated[Algorithm, BeforeValidator(from_settings)]]
+    recommend: Recommend = Recommend()
+    predict: Predict = Predict()
+    evaluate: Evaluate | None = None
+    runtime: Runtime = Runtime()
+    spark: dict[str, str] = {}
+    """Spark properties. Under spark-submit, the submitted ones win."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_models(cls, values: dict[str, Any]) -> dict[str, Any]:
+        models = values.get("models") or default_models()
+        if not isinstance(models, dict) or not all(isinstance(m, dict) for m in models.values()):
+            raise ValueError("each model is a table with a name of its own, such as [models.als].")
+        seed = {"seed": values["seed"]} if "seed" in values else {}
+        return values | {"models": {name: seed | model for name, model in models.items()}}
+
+    @field_validator("spark", mode="before")
+    @classmethod
+    def _flatten(cls, properties: Any) -> Any:
+        """TOML reads spark.ui.port as nested tables, and Spark wants only text."""
+        if not isinstance(properties, dict):
+            return properties
+        flat = {}
+        for key, value in properties.items():
+            if isinstance(value, dict):
+                flat |= cls._flatten({f"{key}.{inner}": each for inner, each in value.items()})
+            else:
+                name = key if key.startswith("spark.") else f"spark.{key}"
+                flat[name] = str(value).lower() if isinstance(value, bool) else str(value)
+        return flat
+
+    def for_manifest(self) -> dict[str, Any]:
+        """Every setting, but no reader option or Spark property, since any may be a secret."""
+        dumped = self.model_dump(mode="json", exclude={"models"}, exclude_none=True)
+        models = {name: model.settings() for name, model in self.models.items()}
+        return dict(_hide_secrets(dumped), models=models)
+
+
+def choose_model(wanted: str | None, names: Iterable[str], key: str) -> str:
+    choices = list(names)
+    if wanted is None and len(choices) > 1:
+        raise ConfigError(f"There are several models. Set {key} to one of: {', '.join(choices)}.")
+    if wanted is not None and wanted not in choices:
+        raise ConfigError(f"{key}: there is no model '{wanted}'. {suggest(wanted, choices)}")
+    return wanted or choices[0]
+
+
+def load_config(file: str | None, overrides: Iterable[tuple[str, Any]]) -> Config:
+    """`overrides` are (dotted key, value), applied in order."""
+    try:
+        values = tomllib.loads(Path(file).read_text("utf-8-sig")) if file else {}
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read the config {file}: {error}") from None
+    for key, value in overrides:
+        *tables, last = key.split(".")
+        target = values
+        for name in tables:
+            target = target.setdefault(name, {})
+            if not isinstance(target, dict):
+                raise ConfigError(f"Cannot set {key}: '{name}' is a value, not a table.")
+        target[last] = value
+    try:
+        return Config(**values)
+    except ValidationError as error:
+        raise ConfigError("\n".join(_problems(error))) from None
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where VALUE is TOML or else plain text."""
+    key, equals, raw = text.partition("=")
+    if not equals:
+        raise ConfigError("--set takes KEY=VALUE, such as --set recommend.k=20.")
+    try:
+        value = tomllib.loads(f"value = {raw}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = raw
+    # As text, a date or a number still suits its own keys, and also a path such as 2027.10.
+    return key.strip(), raw if isinstance(value, date | float) else value
+
+
+def _problems(error: ValidationError) -> list[str]:
+    lines = []
+    for problem in error.errors():
+        # Pydantic also reports each branch of a union, under the name of its type.
+        if problem["loc"][-1:] != ("str",):
+            where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+            lines.append(f"{where or 'config'}: {problem['msg'].removeprefix('Value error, ')}")
+    return lines
+
+
+def _hide_secrets(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict) and key in ("options", "spark"):
+        return dict.fromkeys(value, HIDDEN)
+    if isinstance(value, dict):
+        return {name: _hide_secrets(inner, name) for name, inner in value.items()}
+    return without_password(value) if isinstance(value, str) else value
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*:)[^@\s]*@", rf"\1{HIDDEN}@", text)

@@ -1,0 +1,64 @@
+"""Counts over all histories: a few numbers per item and per block, so they fit on the driver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from recsys_spark.data.history import History, Reading
+from recsys_spark.kernels.arrays import column_sums, lengths
+
+
+@dataclass
+class Census:
+    block_users: np.ndarray
+    block_longest: np.ndarray
+    """The longest history in each block."""
+    pairs: int
+    interest_sum: float
+    rating_squares: float
+    item_users: np.ndarray
+    """How many users show interest in each item."""
+    item_ratings: np.ndarray
+    item_rating_sums: np.ndarray
+
+    @staticmethod
+    def of(history: History, number: int, count: int, reading: Reading) -> Census:
+        interest, ratings = history.interest(reading), history.ratings()
+        here = np.arange(count) == number
+        return Census(
+            block_users=here * len(history.ids),
+            block_longest=here * lengths(history.seen).max(initial=0),
+            pairs=history.seen.nnz,
+            interest_sum=float(interest.data.sum(dtype=np.float64)),
+            rating_squares=float(np.square(ratings.data, dtype=np.float64).sum()),
+            item_users=column_sums(interest),
+            item_ratings=column_sums(ratings),
+            item_rating_sums=column_sums(ratings, ratings.data),
+        )
+
+    def __add__(self, other: Census) -> Census:
+        return Census(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    @property
+    def users(self) -> int:
+        return int(self.block_users.sum())
+
+    @property
+    def interests(self) -> int:
+        return int(self.item_users.sum())
+
+    @property
+    def ratings(self) -> int:
+        return int(self.item_ratings.sum())
+
+    @property
+    def rating_mean(self) -> float:
+        return float(self.item_rating_sums.sum()) / self.ratings
+
+    @property
+    def rating_spread(self) -> float:
+        """The standard deviation, or 1 if all ratings are the same."""
+        variance = self.rating_squares / self.ratings - self.rating_mean**2
+        return variance**0.5 if variance > 1e-10 * self.rating_mean**2 else 1.0

@@ -1,0 +1,244 @@
+"""Interactions, numbered and packed once for any number of models."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StringType
+
+from recsys_spark.data import clean, pack
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.census import Census
+from recsys_spark.data.history import History, Reading
+from recsys_spark.data.rows import UserRows, find, route, scatter
+from recsys_spark.data.signal import Signal
+from recsys_spark.errors import InputError
+from recsys_spark.kernels.arrays import balanced_bounds, starts_of
+from recsys_spark.runtime.blocks import Blocks, Shared
+from recsys_spark.runtime.frames import collect_table, from_frame
+from recsys_spark.runtime.table import Table
+from recsys_spark.runtime.workspace import Workspace
+from recsys_spark.schema import ITEM, RATING, TIMESTAMP, USER
+from recsys_spark.settings import Settings
+
+T = TypeVar("T")
+
+# Work is counted in interactions. A row's vector and list cost as much as this many.
+_ROW_WORK = 16
+_MOST_WORK, _LEAST_WORK = 5_000_000, 20_000
+MAX_USERS, MAX_ITEMS = 2_000_000_000, 20_000_000
+
+
+class Runtime(Settings):
+    """How the work is laid out. No setting here changes a result."""
+
+    scratch: str | None = None
+    """A folder that every executor can reach, for the input's snapshot and for checkpoints."""
+    broadcast_mb: float | None = Field(None, ge=0)
+    """Tables up to this size are broadcast, and larger ones shuffled. The default is 256, or less
+    if the driver is small."""
+    blocks: int | None = Field(None, ge=1, le=100_000)
+    """How many blocks users and items are cut into. The default follows the data and the cores."""
+
+
+class Dataset:
+    """A snapshot of `interactions`, with optional tables of `items` and `users`.
+
+    It holds caches and scratch files until `close`, the end of a `with` block, or exit.
+    """
+
+    def __init__(
+        self,
+        interactions: DataFrame,
+        *,
+        items: DataFrame | None = None,
+        users: DataFrame | None = None,
+        signal: Signal | None = None,
+        runtime: Runtime | None = None,
+    ) -> None:
+        self.signal, runtime = signal or Signal(), runtime or Runtime()
+        self.workspace = Workspace(interactions.sparkSession, runtime.scratch, runtime.broadcast_mb)
+        frame = self.signal.apply(clean.interactions(interactions))
+        self.columns = frame.columns
+        self.id_types = {role: frame.schema[role].dataType for role in (USER, ITEM)}
+        self.items = None if items is None else self.conform(clean.keyed(items, ITEM))
+        self.users = None if users is None else self.conform(clean.keyed(users, USER))
+        try:
+            self._pack(frame, runtime.blocks)
+        except BaseException:
+            self.close()
+            raise
+
+    def _pack(self, frame: DataFrame, count: int | None) -> None:
+        tables = from_frame(self.workspace, frame)
+        chunks = tables.map(lambda each: map(pack.chunk, each)).cache_pieces(cut=True)
+        found = chunks.map(pack.survey).reduce(pack.Survey.__add__)
+        _check_size(found)
+        self.rows, self.skipped = found.rows, found.skipped
+        self.period = found.ranges.get(TIMESTAMP)
+        """The first and last time, in epoch seconds."""
+        catalogue = self.share(self._list_items(found.items))
+
+        work, cores = found.rows + _ROW_WORK * found.users, self.workspace.cores
+        count = count or min(-(-work // _LEAST_WORK), cores * -(-work // (cores * _MOST_WORK)))
+        width, period = len(catalogue.value), self.period or (0.0, 0.0)
+        half_life = self.signal.half_life_days
+        rows = route(chunks.map(pack.number_items, catalogue), count)
+        histories = rows.map(lambda each: pack.merge(each, width, period, half_life)).cache()
+        reading = Reading(self.signal.damping, self.signal.min_rating, found.ranges.get(RATING))
+        self._adopt(histories, catalogue, reading)
+        chunks.release()
+
+    def _list_items(self, active: pa.Array) -> pa.Array:
+        """Sorted, so that a smaller index is a smaller id."""
+        if self.items is None:
+            return active.sort()
+        listed = collect_table(self.workspace, self.items.select(ITEM))[ITEM]
+        if len(listed) and (find(listed, active) < 0).all():
+            raise InputError(
+                f"No id in the items table ({listed[0].as_py()!r}, ...) is among the "
+                f"interactions' items ({active[0].as_py()!r}, ...). Check items.columns.item_id."
+            )
+        return pa.concat_arrays([active, *listed.chunks]).unique().sort()
+
+    def _adopt(
+        self, histories: Blocks[History], catalogue: Shared[pa.Array], reading: Reading
+    ) -> None:
+        self.catalogue, self.reading, count = catalogue, reading, histories.count
+        self.everyone, self.numbers = Audience(histories, reading), histories.number
+        counted = histories.map(lambda h, b: Census.of(h, b, count, reading), self.numbers)
+        self.census = census = counted.reduce(Census.__add__)
+        self.user_bounds = starts_of(census.block_users)
+        work = np.maximum(census.item_users, census.item_ratings) + _ROW_WORK
+        self.item_bounds = balanced_bounds(work, count)
+        self.fitted: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        """Models by their settings, so that a blend does not train a member again."""
+        self._matrices: dict[tuple[str, bool], Table] = {}
+        self.__dict__.pop("popularity", None)
+
+    @property
+    def n_users(self) -> int:
+        return self.census.users
+
+    @property
+    def n_items(self) -> int:
+        return len(self.catalogue.value)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {
+            "rows": self.rows,
+            "rows_without_id": self.skipped,
+            "pairs": self.census.pairs,
+            "users": self.n_users,
+            "items": self.n_items,
+        }
+
+    @cached_property
+    def popularity(self) -> Shared[np.ndarray]:
+        return self.share(self.census.item_users.astype(np.float32))
+
+    def share(self, value: T) -> Shared[T]:
+        return Shared(self.workspace, value)
+
+    def user_table(self, parts: Blocks[Any], size: int | None = None) -> Table:
+        """Blocks aligned with `everyone`. The default size suits any matrix of interactions."""
+        return Table(parts, self.user_bounds, size or 8 * (self.census.pairs + self.n_users))
+
+    def item_table(self, rows: np.ndarray) -> Table:
+        return Table.of(self.workspace, rows.astype(np.float32), self.item_bounds)
+
+    def by_user(self, explicit: bool) -> Table:
+        """The ratings or the interest, users by items."""
+        if (USER, explicit) not in self._matrices:
+            self._matrices[USER, explicit] = self.user_table(self.everyone.signal(explicit)).cache()
+        return self._matrices[USER, explicit]
+
+    def by_item(self, explicit: bool) -> Table:
+        """The same, items by users."""
+        if (ITEM, explicit) not in self._matrices:
+            flipped = self.by_user(explicit).transpose(self.item_bounds)
+            self._matrices[ITEM, explicit] = flipped.cache()
+        return self._matrices[ITEM, explicit]
+
+    def conform(self, frame: DataFrame) -> DataFrame:
+        """Rows that have their ids, in this data set's id types."""
+        for role, kind in self.id_types.items():
+            if role in frame.columns:
+                frame = clean.align(frame.where(frame[role].isNotNull()), role, kind)
+        return frame
+
+    def scatter(self, frame: DataFrame) -> Blocks[UserRows]:
+        """Send each row of a table with `user_id` to its user's block."""
+        histories = self.everyone.histories
+        rows = scatter(self.workspace, self.conform(frame), histories.count)
+        # Text such as "007" or "u7" matches no integer, and would make every id an unknown one.
+        for role in set(self.id_types) & set(frame.columns):
+            given = frame.schema[role].dataType
+            if self.id_types[role] == StringType() != given:
+                known = histories.map(lambda h: h.ids) if role == USER else self.catalogue
+                if not any(rows.map(lambda r, ids, c=role: r.share(c, ids), known).collect()):
+                    raise InputError(
+                        f"{role} is a string in the interactions and {given.simpleString()} in "
+                        "another table, and no value matches. Give both the same type."
+                    )
+        return rows
+
+    def select(self, rows: Blocks[UserRows]) -> Audience:
+        """The users of these rows, in the order of their `ids`."""
+        histories = self.everyone.histories.map(lambda all, some: all.select(some.ids), rows)
+        return Audience(histories, self.reading)
+
+    def audience(self, users: DataFrame | None) -> Audience:
+        """These users; by default everyone in the interactions or the users table."""
+        if users is not None:
+            return self.select(self.scatter(clean.keyed(users, USER).select(USER)))
+        if self.users is None:
+            return self.everyone
+        listed = self.scatter(self.users.select(USER))
+        histories = self.everyone.histories.map(
+            lambda all, more: all.select(pa.concat_arrays([all.ids, more.ids]).unique()), listed
+        )
+        return Audience(histories, self.reading)
+
+    def as_seen_by(self, items: pa.Array, scale: tuple[float, float] | None) -> Dataset:
+        """This data for a saved model: with the model's items too, and on its rating scale."""
+        ids = pa.concat_arrays([self.catalogue.value, items]).unique().sort()
+        if len(ids) == self.n_items and scale == self.reading.scale:
+            return self
+        places, width = self.share(find(self.catalogue.value, ids)), len(ids)
+        histories = self.everyone.histories.map(lambda h, to: h.renumber(to, width), places)
+        reading = Reading(self.signal.damping, self.signal.min_rating, scale or self.reading.scale)
+        wider = copy.copy(self)
+        wider._adopt(histories, self.share(ids), reading)
+        return wider
+
+    def close(self) -> None:
+        self.workspace.close()
+
+    def __enter__(self) -> Dataset:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.n_users:,} users, {self.n_items:,} items, {self.rows:,} rows)"
+
+
+def _check_size(found: pack.Survey) -> None:
+    if not found.rows:
+        why = f": all {found.skipped:,} lack a user or an item id" if found.skipped else ""
+        raise InputError(f"The interactions have no usable rows{why}.")
+    if found.users > MAX_USERS or len(found.items) > MAX_ITEMS:
+        raise InputError(
+            f"The interactions have about {found.users:,} users and {len(found.items):,} items. "
+            f"The limits are {MAX_USERS:,} and {MAX_ITEMS:,}."
+        )

@@ -1,0 +1,81 @@
+"""A block of users' histories, and the matrices that models read from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from recsys_spark.data.rows import find
+from recsys_spark.kernels.arrays import csr, entries_of, where, with_values
+
+Damping = Literal["log", "sqrt", "binary", "none"]
+
+# What the worst rating counts for on a scale that reaches 0 or below: a star out of five.
+_LEAST = 0.2
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How counts and ratings become interest."""
+
+    damping: Damping
+    min_rating: float | None
+    scale: tuple[float, float] | None
+    """The lowest and the highest rating."""
+
+    def damp(self, counts: np.ndarray) -> np.ndarray:
+        """A count of 1 stays 1."""
+        if self.damping == "log":
+            return np.log1p(counts) / np.log1p(np.float32(1))
+        if self.damping == "sqrt":
+            return np.sqrt(counts)
+        return np.minimum(counts, 1) if self.damping == "binary" else counts
+
+    def liking(self, ratings: np.ndarray) -> np.ndarray:
+        """In (0, 1]: the share of the top rating. An unrated interaction is a middling one."""
+        low, high = self.scale or (0.0, 0.0)
+        if low == high:
+            return np.ones_like(ratings)
+        least = low / high if low > 0 else _LEAST
+        place = np.nan_to_num(np.clip((ratings - low) / (high - low), 0, 1), nan=0.5)
+        return least + (1 - least) * place
+
+
+@dataclass
+class History:
+    ids: pa.Array
+    seen: csr_array
+    """Users by items, rows sorted. A value is the pair's net count, after any time decay."""
+    columns: dict[str, np.ndarray]
+    """float32 per entry of `seen`: `rating` (NaN if none) and `age` in days, if the data has them."""
+
+    def interest(self, reading: Reading, *, raw_ratings: bool = False) -> csr_array:
+        """What ranking models train on. With `raw_ratings`, a rating stands for itself."""
+        values, keep = reading.damp(self.seen.data), self.seen.data > 0
+        if (ratings := self.columns.get("rating")) is not None:
+            middle = sum(reading.scale or (1, 1)) / 2
+            values = values * (
+                np.nan_to_num(ratings, nan=middle) if raw_ratings else reading.liking(ratings)
+            )
+            if reading.min_rating is not None:
+                keep &= ~(ratings < np.float32(reading.min_rating))
+        return where(with_values(self.seen, values), keep)
+
+    def ratings(self) -> csr_array:
+        ratings = self.columns.get("rating", np.full(self.seen.nnz, np.nan, np.float32))
+        return where(with_values(self.seen, ratings), ~np.isnan(ratings))
+
+    def select(self, ids: pa.Array) -> History:
+        """These users, in this order. An unknown one has an empty history."""
+        entries, starts = entries_of(self.seen.indptr, find(ids, self.ids))
+        seen = csr(self.seen.data[entries], self.seen.indices[entries], starts, self.seen.shape[1])
+        return History(ids, seen, {name: values[entries] for name, values in self.columns.items()})
+
+    def renumber(self, places: np.ndarray, width: int) -> History:
+        """Item i becomes item places[i], in a larger catalogue."""
+        seen = csr(self.seen.data, places[self.seen.indices], self.seen.indptr, width)
+        return replace(self, seen=seen)

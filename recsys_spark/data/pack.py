@@ -1,0 +1,152 @@
+"""From rows to histories: one pass over the source, one shuffle, and repeats merged in the block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_spark.data.history import History
+from recsys_spark.data.rows import UserRows, encode, find
+from recsys_spark.kernels.arrays import csr
+from recsys_spark.schema import ITEM, RATING, TIMESTAMP, USER, WEIGHT
+
+DAY = 86_400
+_SKETCH = 256
+
+
+@dataclass
+class Survey:
+    """What packing must know about all the rows before it starts."""
+
+    rows: int
+    skipped: int
+    items: pa.Array
+    least_keys: np.ndarray
+    ranges: dict[str, tuple[float, float]]
+
+    def __add__(self, other: Survey) -> Survey:
+        ranges = self.ranges | other.ranges
+        for name in self.ranges.keys() & other.ranges.keys():
+            both = self.ranges[name] + other.ranges[name]
+            ranges[name] = min(both), max(both)
+        return Survey(
+            self.rows + other.rows,
+            self.skipped + other.skipped,
+            pa.concat_arrays([self.items, other.items]).unique(),
+            np.union1d(self.least_keys, other.least_keys)[:_SKETCH],
+            ranges,
+        )
+
+    @property
+    def users(self) -> int:
+        """An estimate, from how close together the least hashes lie."""
+        if len(self.least_keys) < _SKETCH:
+            return len(self.least_keys)
+        return int(_SKETCH * 2.0**64 / float(self.least_keys[-1]))
+
+
+Chunk = tuple[UserRows, Survey]
+"""Rows whose item column holds positions in the survey's `items`."""
+
+
+def chunk(table: pa.Table) -> Chunk:
+    whole = table.num_rows
+    if table[USER].null_count or table[ITEM].null_count:
+        table = table.filter(pc.and_(table[USER].is_valid(), table[ITEM].is_valid()))
+    rows = UserRows.of(table)
+    items, positions = encode(rows.columns[ITEM])
+    rows.columns[ITEM] = pa.array(positions)
+    ranges = {
+        name: tuple(pc.min_max(column).as_py().values())
+        for name, column in rows.columns.items()
+        if name in (RATING, TIMESTAMP) and column.null_count < len(column)
+    }
+    survey = Survey(table.num_rows, whole - table.num_rows, items, rows.keys[:_SKETCH], ranges)
+    return rows, survey
+
+
+def survey(chunks: Iterator[Chunk]) -> Survey:
+    return reduce(Survey.__add__, (each for _, each in chunks))
+
+
+def number_items(chunks: Iterator[Chunk], catalogue: pa.Array) -> Iterator[UserRows]:
+    for rows, found in chunks:
+        indices = find(found.items, catalogue)[rows.array(ITEM)]
+        yield replace(rows, columns=rows.columns | {ITEM: pa.array(indices)})
+
+
+def merge(
+    rows: UserRows, width: int, period: tuple[float, float], half_life: float | None
+) -> History:
+    """One entry per pair: the latest rating (the mean of ties) and the sum of the weights.
+
+    `period` is the first and last time in the data. A row with no time is as old as the oldest.
+    """
+    pairs = rows.users.astype(np.int64) * width + rows.array(ITEM)
+    order = _sorting_order(pairs)
+    pairs = pairs[order]
+    column = {name: rows.array(name)[order] for name in rows.columns if name != ITEM}
+    groups = _Groups(pairs)
+    merged, times, decay = {}, None, np.ones(len(pairs), np.float32)
+    if TIMESTAMP in column:
+        times = np.fmax(column[TIMESTAMP], period[0])
+        merged["age"] = (period[1] - groups.reduce(np.maximum, times)) / DAY
+        if half_life:
+            # The floor keeps ancient interest from rounding to none.
+            decay = np.maximum(0.5 ** ((period[1] - times) / DAY / half_life), 1e-9)
+    if RATING in column:
+        merged["rating"] = groups.latest(column[RATING], times)
+
+    if WEIGHT in column:
+        weights = np.nan_to_num(column[WEIGHT], nan=1.0)
+        gained = np.maximum(weights, 0)
+        gross, net = groups.reduce(np.add, gained), groups.reduce(np.add, weights)
+        # A return cancels its share of what was bought, however long ago that was.
+        kept = np.where(net > 1e-6 * gross, net / np.maximum(gross, 1e-30), 0)
+        counts = groups.reduce(np.add, gained * decay) * kept
+    else:
+        counts = groups.reduce(np.maximum if RATING in column else np.add, decay)
+
+    pairs = groups.reduce(np.maximum, pairs)
+    starts = np.searchsorted(pairs, np.arange(len(rows.ids) + 1) * width)
+    seen = csr(counts, groups.reduce(np.maximum, rows.array(ITEM)[order]), starts, width)
+    return History(rows.ids, seen, {name: v.astype(np.float32) for name, v in merged.items()})
+
+
+def _sorting_order(keys: np.ndarray) -> np.ndarray:
+    """argsort. Sorting keys that carry their own position is several times faster."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys)
+    return np.sort(keys << bits | np.arange(len(keys))) & (1 << bits) - 1
+
+
+class _Groups:
+    """Runs of equal keys. Where no key repeats, every reduction is free."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self.new = np.ones(len(keys), bool)
+        self.new[1:] = keys[1:] != keys[:-1]
+        self.firsts = None if self.new.all() else np.flatnonzero(self.new)
+
+    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        if self.firsts is None:
+            return values
+        wide = np.float64 if values.dtype == np.float32 else None
+        return operation.reduceat(values, self.firsts, dtype=wide)
+
+    def latest(self, values: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+        if self.firsts is None:
+            return values
+        counted = ~np.isnan(values)
+        if times is not None:
+            times = np.where(counted, times, -np.inf)
+            counted &= times == self.reduce(np.maximum, times)[np.cumsum(self.new) - 1]
+        with np.errstate(invalid="ignore"):
+            total = self.reduce(np.add, np.where(counted, values, 0))
+            return total / self.reduce(np.add, counted.astype(np.float32))

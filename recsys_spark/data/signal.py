@@ -1,0 +1,70 @@
+"""What counts as interest, and how much."""
+
+from pydantic import Field
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from recsys_spark.data import clean
+from recsys_spark.data.history import Damping
+from recsys_spark.errors import ConfigError
+from recsys_spark.runtime.failures import refuse
+from recsys_spark.schema import EVENT, ITEM, RATING, TIMESTAMP, USER, WEIGHT
+from recsys_spark.settings import Settings
+
+_TAKEN_BACK = r"^(return|refund|cancel|remove|dislike|unlike)"
+_LARGEST = 1e15
+
+
+class Signal(Settings):
+    """How interactions become the interest that ranking models train on."""
+
+    min_rating: float | None = None
+    """Ratings below this are left out of training for ranking. The item stays seen."""
+    event_weights: dict[str, float] | None = None
+    """A weight for every value of the `event` column. Without it each event counts 1, and one that
+    begins with return, refund, cancel, remove, dislike or unlike counts -1."""
+    half_life_days: float | None = Field(None, gt=0)
+    """An event counts half for every so many days that it is older than the newest event."""
+    damping: Damping = "log"
+    """What a pair's total count c counts for: log2(1 + c), sqrt(c), min(c, 1) or c."""
+
+    def apply(self, frame: DataFrame) -> DataFrame:
+        """Clean interactions, with `event` folded into `weight` and numbers as narrow as is safe."""
+        needs = {"min_rating": RATING, "event_weights": EVENT, "half_life_days": TIMESTAMP}
+        for key, role in needs.items():
+            if getattr(self, key) is not None and role not in frame.columns:
+                raise ConfigError(
+                    f"signal.{key} needs a {role} column, and the interactions have none. "
+                    f"Name it in interactions.columns.{role}."
+                )
+        if EVENT in frame.columns:
+            amount = F.coalesce(WEIGHT, F.lit(1.0)) if WEIGHT in frame.columns else F.lit(1.0)
+            worth = self._event_weight()
+            sign = F.when((amount < 0) | (worth < 0), -1).otherwise(1)
+            frame = frame.withColumn(WEIGHT, sign * F.abs(amount * worth))
+        numbers = [_narrow(name) for name in (RATING, WEIGHT) if name in frame.columns]
+        return frame.select(USER, ITEM, *numbers, *({TIMESTAMP} & set(frame.columns)))
+
+    def for_testing(self, test: DataFrame) -> "Signal":
+        """Held-out events keep their weights, but none is too old or too low to count."""
+        has_events = EVENT in clean.interactions(test).columns
+        return Signal(event_weights=self.event_weights if has_events else None)
+
+    def _event_weight(self) -> Column:
+        event = F.lower(F.trim(EVENT))
+        if self.event_weights is None:
+            return F.when(event.rlike(_TAKEN_BACK), -1.0).otherwise(1.0)
+        known = [F.when(event == name.lower(), w) for name, w in self.event_weights.items()]
+        unknown = refuse(
+            "The event '", F.col(EVENT), "' has no weight. Add it to signal.event_weights; "
+            "a weight of 0 leaves it out of training."
+        )  # fmt: skip
+        return F.coalesce(*known, unknown)
+
+
+def _narrow(name: str) -> Column:
+    """float32, in which squares and sums of the value must still be finite."""
+    too_large = refuse(f"The {name} ", F.col(name), f" is beyond the limit of {_LARGEST:g}.")
+    return (
+        F.when(F.abs(name) > _LARGEST, too_large).otherwise(F.col(name)).cast("float").alias(name)
+    )

@@ -1,0 +1,110 @@
+"""Small NumPy routines on blocks. They need no compiler."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+Rows = np.ndarray | csr_array
+"""Consecutive rows of a table, dense or sparse."""
+
+ALIGNMENT = 64
+
+
+def padded(width: int) -> int:
+    """The next width at which float32 rows fill whole cache lines."""
+    return -(-width // 16) * 16
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.typing.DTypeLike = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def stack(parts: Sequence[Rows]) -> Rows:
+    if not isinstance(parts[0], np.ndarray):
+        return csr_array(vstack(parts, format="csr"))
+    whole = aligned_zeros((sum(len(part) for part in parts), *parts[0].shape[1:]), parts[0].dtype)
+    return np.concatenate(parts, out=whole)
+
+
+def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> csr_array:
+    """A float32 matrix with int32 indices. Its zeros are entries: a rating can be 0."""
+    arrays = np.asarray(values, np.float32), np.asarray(columns, np.int32), starts.astype(np.int32)
+    return csr_array(arrays, shape=(len(starts) - 1, width))
+
+
+def starts_of(counts: np.ndarray | Sequence[int]) -> np.ndarray:
+    """[0, a, a + b, ...] for counts [a, b, ...]."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def lengths(matrix: csr_array) -> np.ndarray:
+    return np.diff(matrix.indptr)
+
+
+def per_entry(matrix: csr_array, per_row: np.ndarray) -> np.ndarray:
+    return np.repeat(per_row, lengths(matrix))
+
+
+def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
+    """The float64 sum in each row of `values`, which has one number per entry."""
+    sums, filled = np.zeros(matrix.shape[0]), lengths(matrix) > 0
+    sums[filled] = np.add.reduceat(values, matrix.indptr[:-1][filled], dtype=np.float64)
+    return sums
+
+
+def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
+    return csr(values, matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+def where(matrix: csr_array, keep: np.ndarray) -> csr_array:
+    """The entries at which `keep` is true."""
+    if keep.all():
+        return matrix
+    starts = starts_of(keep)[matrix.indptr]
+    return csr(matrix.data[keep], matrix.indices[keep], starts, matrix.shape[1])
+
+
+def identity_rows(first: int, last: int, width: int) -> csr_array:
+    return csr(np.ones(last - first), np.arange(first, last), np.arange(last - first + 1), width)
+
+
+def balanced_bounds(work: np.ndarray, count: int) -> np.ndarray:
+    """Cut rows into `count` consecutive ranges of about equal work."""
+    total = starts_of(work)
+    inner = np.searchsorted(total, total[-1] * np.arange(1, count) / count)
+    return np.concatenate([[0], inner, [len(work)]])
+
+
+def group_rows(groups: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions of each group number below `count`, in order."""
+    order = np.argsort(groups.astype(np.min_scalar_type(count)), kind="stable")
+    return [order[a:b] for a, b in pairwise(starts_of(np.bincount(groups, minlength=count)))]
+
+
+def column_sums(matrix: csr_array, values: np.ndarray | None = None) -> np.ndarray:
+    """The float64 sum in each column of `values`; with none, the count of entries."""
+    return np.bincount(matrix.indices, values, matrix.shape[1]).astype(np.float64)
+
+
+def entries_of(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of these rows, and their new row starts. Row -1 is an empty one."""
+    counts = np.where(rows < 0, 0, starts[rows + 1] - starts[rows])
+    chosen = starts_of(counts)
+    return np.arange(chosen[-1]) + np.repeat(starts[rows] - chosen[:-1], counts), chosen
+
+
+def union(first: csr_array, second: csr_array) -> csr_array:
+    """A matrix with an entry wherever either has one."""
+    return with_values(first, np.ones(first.nnz)) + with_values(second, np.ones(second.nnz))
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Dense rows scaled to length 1. A zero row stays zero."""
+    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    return (rows / np.where(norms > 0, norms, 1)).astype(np.float32)

@@ -1,0 +1,101 @@
+"""Regularised least squares for every row of a block, by preconditioned conjugate gradients."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.kernels.arrays import aligned_zeros, stack
+from recsys_spark.kernels.jit import floats, helper, kernel, structure
+from recsys_spark.kernels.simd import as_rows, dot, load, prefetch, store, zero
+
+_TOLERANCE = 1e-4
+_AHEAD = 8
+
+
+def solve_rows(
+    matrix: csr_array,
+    table: np.ndarray,
+    start: np.ndarray,
+    *,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    shared: np.ndarray,
+    ridge: np.ndarray,
+    preconditioner: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """For each row, move x from `start` towards the solution of
+
+        (shared + ridge[row] I + sum of weight y y') x = sum of target y,
+
+    where the sums run over the row's entries and y is the row of `table` that an entry refers to.
+    A coordinate whose row and column in `preconditioner` are zero keeps its starting value.
+    """
+    solved, scratch = stack([floats(start)]), aligned_zeros((1, table.shape[1]))
+    dense = (floats(table), stack([floats(shared)]), stack([floats(preconditioner)]), solved)
+    vectors = floats(weights), floats(targets), floats(ridge)
+    _solve(*structure(matrix), *vectors, *map(as_rows, dense), as_rows(scratch), scratch[0], steps)
+    return solved
+
+
+def pair_dots(pairs: csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left[row] . right[column] for each entry of `pairs`."""
+    dots = np.empty(pairs.nnz, np.float32)
+    assert left.shape[1] == right.shape[1]
+    _pair_dots(*structure(pairs), as_rows(floats(left)), as_rows(floats(right)), dots)
+    return dots
+
+
+@helper
+def _times(matrix: Any, row: Any, scratch: Any, lanes: Any) -> Any:
+    """A symmetric matrix times a row. Two sums keep the multipliers busy."""
+    store(scratch, 0, row)
+    even = odd = zero(matrix)
+    for k in range(len(lanes) // 2):
+        even = even + lanes[2 * k] * load(matrix, 2 * k)
+        odd = odd + lanes[2 * k + 1] * load(matrix, 2 * k + 1)
+    return even + odd
+
+
+@kernel
+def _solve(
+    starts: Any, columns: Any, weights: Any, targets: Any, ridge: Any, table: Any, shared: Any,
+    preconditioner: Any, solved: Any, scratch: Any, lanes: Any, steps: int,
+) -> None:  # fmt: skip
+    last = len(columns) - 1
+    for row in range(len(solved)):
+        x = load(solved, row)
+        residual = zero(table) - _times(shared, x, scratch, lanes) - ridge[row] * x
+        for entry in range(starts[row], starts[row + 1]):
+            prefetch(table, columns[min(entry + _AHEAD, last)])
+            y = load(table, columns[entry])
+            residual = residual + (targets[entry] - weights[entry] * dot(x, y)) * y
+        direction = _times(preconditioner, residual, scratch, lanes)
+        size = dot(residual, direction)
+        enough = max(size * _TOLERANCE**2, 1e-20)
+        for step in range(steps):
+            if size <= enough:
+                break
+            image = _times(shared, direction, scratch, lanes) + ridge[row] * direction
+            for entry in range(starts[row], starts[row + 1]):
+                y = load(table, columns[entry])
+                image = image + (weights[entry] * dot(direction, y)) * y
+            curvature = dot(direction, image)
+            if curvature <= 0:
+                break
+            x = x + (size / curvature) * direction
+            if step + 1 < steps:
+                residual = residual - (size / curvature) * image
+                smoothed = _times(preconditioner, residual, scratch, lanes)
+                previous, size = size, dot(residual, smoothed)
+                direction = smoothed + (size / previous) * direction
+        store(solved, row, x)
+
+
+@kernel
+def _pair_dots(starts: Any, columns: Any, left: Any, right: Any, dots: Any) -> None:
+    for row in range(len(left)):
+        x = load(left, row)
+        for entry in range(starts[row], starts[row + 1]):
+            dots[entry] = dot(x, load(right, columns[entry]))

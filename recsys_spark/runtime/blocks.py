@@ -1,0 +1,160 @@
+"""One value per block, computed lazily. Everything between two shuffles runs as a single task.
+
+    doubled = blocks.map(lambda x: 2 * x)              # nothing runs yet
+    both = blocks.map(lambda x, y: x + y, doubled)     # x is read once for both uses
+    both.collect()                                     # one stage
+
+Functions given to these methods run on executors. Their modules must need only NumPy, SciPy,
+PyArrow and Numba, so a function takes plain values with it and never a settings object.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import reduce
+from typing import Any, Generic, TypeVar
+
+from pyspark import RDD, StorageLevel
+
+from recsys_spark.runtime.failures import input_errors
+from recsys_spark.runtime.plan import Step, Task
+from recsys_spark.runtime.wire import Message, Wire
+from recsys_spark.runtime.workspace import Workspace
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_senders = itertools.count()
+_FAN_IN = 8
+
+
+class Blocks(Generic[T]):
+    def __init__(self, workspace: Workspace, count: int, step: Step, format: Any = None) -> None:
+        self.workspace, self.count, self.step = workspace, count, step
+        self._format = format or Wire()
+        self.derived: dict[Hashable, Any] = {}
+        """Results worth keeping for as long as these blocks."""
+
+    @staticmethod
+    def numbers(workspace: Workspace, count: int) -> Blocks[int]:
+        """0, 1, ..., count - 1."""
+        return Blocks(workspace, count, Step(lambda task: task.number))
+
+    @property
+    def number(self) -> Blocks[int]:
+        return Blocks.numbers(self.workspace, self.count)
+
+    def map(self, function: Callable[..., U], *others: Blocks[Any] | Shared[Any]) -> Blocks[U]:
+        """`function(this block, the same block of each of the others)`."""
+        assert all(other.count == self.count for other in others if isinstance(other, Blocks))
+        parents = (self.step, *(other.step for other in others))
+        step = Step(lambda _, *values: function(*values), parents)
+        return Blocks(self.workspace, self.count, step, self._format)
+
+    def exchange(
+        self, split: Callable[[T], Iterable[tuple[int, U]]], count: int
+    ) -> Blocks[Iterator[U]]:
+        """Shuffle. `split` yields (destination, piece); pieces arrive in no fixed order.
+
+        They stream through the task, so pass the result to one `map`, as its last argument.
+        """
+        sender, jvm = next(_senders), self.workspace.context._jvm
+        keyed = self.to_rdd(
+            lambda value: (Message(sender, piece, int(to)) for to, piece in split(value)),
+            moves=True,
+        )
+        shuffled = _partition(self.workspace, jvm.PairwiseRDD(keyed.rdd()).asJavaPairRDD(), count)
+        step = Step(lambda task: task.receive(sender), rdd=shuffled, holds=self)
+        return Blocks(self.workspace, count, step)
+
+    def cache(self, *, cut: bool = False) -> Blocks[T]:
+        """Keep each block once it is computed. With `cut`, compute it now and end its lineage."""
+        return self.map(lambda value: [value]).cache_pieces(cut=cut).map(lambda one: list(one)[0])  # noqa: RUF015
+
+    def cache_pieces(self: Blocks[Any], *, cut: bool = False) -> Blocks[Iterator[Any]]:
+        """`cache` for blocks that are streams, which never have to be in memory at once."""
+        sender, workspace = next(_senders), self.workspace
+        rdd = self.to_rdd(lambda pieces: (Message(sender, piece) for piece in pieces))
+        rdd.persist(workspace.context._getJavaStorageLevel(StorageLevel.MEMORY_AND_DISK_DESER))
+        lease = workspace.lease(lambda: rdd.unpersist(False))
+        if cut:
+            with workspace.checkpoints():
+                rdd.checkpoint()
+            with input_errors():
+                rdd.count()
+        step = Step(
+            lambda task: task.receive(sender), rdd=rdd, holds=(lease, None if cut else self)
+        )
+        return Blocks(workspace, self.count, step)
+
+    def release(self) -> None:
+        """Drop the cached copy of `cache_pieces` now. A task that still needs it reads scratch."""
+        self.step.rdd.unpersist(False)
+
+    def collect(self) -> list[T]:
+        return list(self.each(self.count))
+
+    def each(self, at_once: int) -> Iterator[T]:
+        """Bring the blocks to the driver in order, a few at a time."""
+        rdd = self._python_rdd(lambda value: [value])
+        for first in range(0, self.count, at_once):
+            numbers = list(range(first, min(first + at_once, self.count)))
+            with input_errors():
+                values = self.workspace.context.runJob(rdd, iter, numbers)
+            yield from values
+
+    def reduce(self, combine: Callable[[T, T], T]) -> T:
+        """Combine all blocks, by a tree, so that the driver receives only a few."""
+        if self.count <= _FAN_IN:
+            return reduce(combine, self.collect())
+        addressed = self.map(lambda value, number: (number // _FAN_IN, value), self.number)
+        groups = addressed.exchange(lambda pair: [pair], -(-self.count // _FAN_IN))
+        return groups.map(lambda values: reduce(combine, values)).reduce(combine)
+
+    def to_rdd(
+        self, emit: Callable[[T], Iterable[Any]], format: Any = None, *, moves: bool = False
+    ) -> Any:
+        """The JVM RDD of what `emit` yields for each block."""
+        rdd = self._python_rdd(emit)
+        rdd._jrdd_deserializer = format or Wire()
+        # Spark would skip a shuffle of an RDD that still claimed the same partitioner.
+        rdd.preservesPartitioning = not moves
+        return rdd._jrdd
+
+    def _python_rdd(self, emit: Callable[[T], Iterable[Any]]) -> Any:
+        self.workspace.tidy()
+        context, step = self.workspace.context, self.step
+        inputs = [each.rdd for each in step.in_order() if each.rdd is not None]
+        if not inputs:
+            nothing = context._jvm.org.apache.spark.api.java.JavaPairRDD.fromJavaRDD(
+                context._jsc.emptyRDD()
+            )
+            inputs = [_partition(self.workspace, nothing, self.count)]
+        # A union of RDDs that share a partitioner chains them partition by partition.
+        chained = reduce(lambda left, right: left.union(right), inputs)
+        assert len(inputs) == 1 or chained.getNumPartitions() == self.count
+
+        def run(number: int, stream: Iterable[Any]) -> Iterator[Any]:
+            task = Task(number, iter(stream))
+            yield from emit(task.run(step))
+            for _ in task.stream:  # Spark reuses a worker only if it has read all its input.
+                pass
+
+        return RDD(chained, context, self._format).mapPartitionsWithIndex(run, True)
+
+
+class Shared(Generic[T]):
+    """A value on the driver that any task can read, by broadcast."""
+
+    def __init__(self, workspace: Workspace, value: T, pack: Callable[[T], Any] | None = None):
+        self.value = value
+        broadcast = workspace.context.broadcast(pack(value) if pack else value)
+        # Unpersisting is safe even if a DataFrame that the user holds still needs the value.
+        lease = workspace.lease(broadcast.unpersist)
+        self.step = Step(lambda _: broadcast.value, holds=lease)
+
+
+def _partition(workspace: Workspace, pairs: Any, count: int) -> Any:
+    jvm = workspace.context._jvm
+    return jvm.PythonRDD.valueOfPair(pairs.partitionBy(jvm.org.apache.spark.HashPartitioner(count)))

@@ -1,0 +1,99 @@
+"""The two crossings between DataFrames and blocks, both as Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.accumulators import AccumulatorParam
+from pyspark.serializers import NoOpSerializer
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
+
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.failures import input_errors
+from recsys_spark.runtime.plan import Step
+from recsys_spark.runtime.workspace import Workspace
+
+T = TypeVar("T")
+
+_ROWS_IN = 1 << 21
+_ROWS_OUT = 1 << 17
+
+
+def from_frame(workspace: Workspace, frame: DataFrame) -> Blocks[Iterator[pa.Table]]:
+    """Each partition as a stream of at least one table, each of bounded size."""
+    large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes", "false")
+    schema = received = to_arrow_schema(frame.schema)
+    if str(large).lower() == "true":
+        received = to_arrow_schema(frame.schema, prefers_large_types=True)
+    with input_errors():
+        # The conversion behind toPandas. It takes half the time of mapInArrow.
+        rdd = frame._jdf.toArrowBatchRdd().toJavaRDD()
+        if not rdd.getNumPartitions():
+            rdd = workspace.context.parallelize([], 1)._jrdd
+
+    def tables(task: Any) -> Iterator[pa.Table]:
+        batches, rows = [], 0
+        for message in task.stream:
+            if rows >= _ROWS_IN:
+                yield pa.Table.from_batches(batches, received).cast(schema)
+                batches, rows = [], 0
+            batches.append(pa.ipc.read_record_batch(pa.py_buffer(message), received))
+            rows += batches[-1].num_rows
+        yield pa.Table.from_batches(batches, received).cast(schema)
+
+    return Blocks(workspace, rdd.getNumPartitions(), Step(tables, rdd=rdd), NoOpSerializer())
+
+
+def collect_table(workspace: Workspace, frame: DataFrame) -> pa.Table:
+    """A whole DataFrame on the driver. Only for a few values per item."""
+    partitions = from_frame(workspace, frame).map(list).collect()
+    return pa.concat_tables(table for tables in partitions for table in tables)
+
+
+def to_frame(tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
+    """A lazy DataFrame with one partition per block. Columns match `schema` by position."""
+    spark, arrow_schema = tables.workspace.spark, to_arrow_schema(schema)
+
+    def encode(table: pa.Table) -> Iterator[bytes]:
+        typed = table.rename_columns(arrow_schema.names).cast(arrow_schema)
+        return (batch.serialize().to_pybytes() for batch in typed.to_batches(_ROWS_OUT))
+
+    def decode(batches: Any) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for cell in batch.column(0):
+                yield pa.ipc.read_record_batch(cell.as_buffer(), arrow_schema)
+
+    binary = tables.workspace.context._jvm.org.apache.spark.sql.Encoders.BINARY()
+    rdd = tables.to_rdd(encode, NoOpSerializer())
+    cells = DataFrame(spark._jsparkSession.createDataset(rdd.rdd(), binary).toDF(), spark)
+    frame = cells.mapInArrow(decode, schema)
+    frame.__dict__["_blocks"] = tables  # Its caches stay for as long as the frame does.
+    return frame
+
+
+class _ByBlock(AccumulatorParam[dict[int, Any]]):
+    def zero(self, value: dict[int, Any]) -> dict[int, Any]:
+        return {}
+
+    def addInPlace(self, value1: dict[int, Any], value2: dict[int, Any]) -> dict[int, Any]:
+        return value1 | value2
+
+
+def observe(
+    blocks: Blocks[T], look: Callable[[T], Any]
+) -> tuple[Blocks[T], Callable[[], list[Any]]]:
+    """The same blocks, and a function that gives `look(block)` for all that have been computed.
+
+    This costs no job of its own, and a task that runs twice counts once.
+    """
+    seen = blocks.workspace.context.accumulator({}, _ByBlock())
+
+    def record(block: T, number: int) -> T:
+        seen.add({number: look(block)})
+        return block
+
+    return blocks.map(record, blocks.number), lambda: list(seen.value.values())

@@ -1,0 +1,157 @@
+"""A matrix stored in blocks of rows, and the sparse join that delivers its rows to other blocks.
+
+Take a left block whose entries refer to rows 0, 5 and 9 of a table stored as [0..4] and [5..9]:
+
+- Within the budget, the whole table is broadcast and the block is used as it is.
+- Beyond it, the block asks the first part for row 0 and the second for rows 5 and 9. It receives
+  a table of three rows, and its own columns are renumbered 0, 1, 2.
+
+Either way a kernel gets (matrix, rows), where column j of the matrix means rows[j].
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from recsys_spark.kernels import columnar
+from recsys_spark.kernels.arrays import Rows, csr, stack
+from recsys_spark.runtime.blocks import Blocks, Shared
+from recsys_spark.runtime.workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Table:
+    """Block b holds the rows from bounds[b] up to bounds[b + 1]. `size` is at least their bytes."""
+
+    def __init__(self, parts: Blocks[Any], bounds: np.ndarray, size: int) -> None:
+        self.parts, self.bounds, self.size = parts, bounds, size
+        self.workspace = parts.workspace
+        self.fits = size <= self.workspace.budget
+
+    @staticmethod
+    def of(workspace: Workspace, rows: Rows, bounds: np.ndarray) -> Table:
+        """Rows that are on the driver already. They are broadcast whatever their size."""
+        shared = Shared(workspace, rows, _Realigned)
+        numbers = Blocks.numbers(workspace, len(bounds) - 1)
+        parts = numbers.map(lambda b, whole: whole[bounds[b] : bounds[b + 1]], shared)
+        table = Table(parts, bounds, columnar.size(rows))
+        table.fits, table._whole = True, shared
+        return table
+
+    @cached_property
+    def _whole(self) -> Shared[Rows]:
+        return Shared(self.workspace, stack(self.parts.collect()), _Realigned)
+
+    def keep(self, *, cut: bool = False) -> Table:
+        """Compute the rows once, for a table that others will join."""
+        if self.fits:
+            return Table.of(self.workspace, stack(self.parts.collect()), self.bounds)
+        return Table(self.parts.cache(cut=cut), self.bounds, self.size)
+
+    def cache(self) -> Table:
+        """Compute the rows once, for a table that stays where it is."""
+        return Table(self.parts.cache(), self.bounds, self.size)
+
+    def map(self, function: Callable[..., Rows], *others: Any, size: int | None = None) -> Table:
+        """A table with the same rows, from `function(part, *others)`."""
+        return Table(self.parts.map(function, *others), self.bounds, size or self.size)
+
+    def gather(self) -> Any:
+        """All rows on the driver. Only for a few numbers per item."""
+        return self._whole.value if self.fits else stack(list(self.parts.each(1)))
+
+    def total(self, function: Callable[[Any], T]) -> T:
+        """The sum over blocks of `function(part)`, which must be a sum over rows."""
+        if "_whole" in self.__dict__:
+            return function(self._whole.value)
+        return self.parts.map(function).reduce(operator.add)
+
+    def join(self, left: Blocks[csr_array], function: Callable[..., T], *others: Any) -> Blocks[T]:
+        """`function(matrix, rows, *others)` for each block of `left`: the sparse join."""
+        if self.fits:
+            return left.map(function, self._whole, *others)
+        key = ("requests", self.bounds.tobytes())
+        if key not in left.derived:
+            left.derived[key] = _requests(left, self.bounds)
+        replies = self.parts.map(_reply, left.derived[key], self.parts.number)
+        rows = replies.exchange(iter, left.count).map(lambda pieces: stack(_by_sender(pieces)))
+        return left.map(_renumber).map(function, rows, *others)
+
+    def tiles(self, count: int) -> Blocks[Iterator[tuple[int, Any]]]:
+        """All rows for each of `count` blocks, streamed as (first index, rows) in any order."""
+        if self.fits:
+            numbers = Blocks.numbers(self.workspace, count)
+            return numbers.map(lambda _, whole: iter([(0, whole)]), self._whole)
+        bounds = self.bounds
+        placed = self.parts.map(lambda part, b: (int(bounds[b]), part), self.parts.number)
+        return placed.exchange(lambda tile: ((to, tile) for to in range(count)), count)
+
+    def everywhere(self, count: int) -> Blocks[Any]:
+        """All rows for each of `count` blocks. Only for a few numbers per row."""
+        return self.tiles(count).map(lambda tiles: stack(_by_sender(tiles)))
+
+    def transpose(self, bounds: np.ndarray) -> Table:
+        """A sparse table by column, cut at `bounds`."""
+
+        def split(part: csr_array, number: int) -> Iterator[tuple[int, tuple[int, csr_array]]]:
+            flipped = part.T.tocsr()
+            for to, (first, last) in enumerate(pairwise(bounds)):
+                yield to, (number, flipped[first:last])
+
+        pieces = self.parts.map(split, self.parts.number).exchange(iter, len(bounds) - 1)
+        return Table(pieces.map(lambda got: _side_by_side(_by_sender(got))), bounds, self.size)
+
+
+def _by_sender(pieces: Iterable[tuple[int, T]]) -> list[T]:
+    return [piece for _, piece in sorted(pieces, key=operator.itemgetter(0))]
+
+
+def _side_by_side(pieces: list[csr_array]) -> csr_array:
+    joined = hstack(pieces, format="csr")
+    return csr(joined.data, joined.indices, joined.indptr, joined.shape[1])
+
+
+def _used_columns(matrix: csr_array) -> np.ndarray:
+    used = np.zeros(matrix.shape[1], bool)
+    used[matrix.indices] = True
+    return used
+
+
+def _renumber(matrix: csr_array) -> csr_array:
+    used = _used_columns(matrix)
+    numbers = np.cumsum(used, dtype=np.int32) - 1
+    return csr(matrix.data, numbers[matrix.indices], matrix.indptr, np.count_nonzero(used))
+
+
+def _requests(left: Blocks[csr_array], bounds: np.ndarray) -> Blocks[list[tuple[int, np.ndarray]]]:
+    """For each part of the table: which of its rows each left block refers to."""
+
+    def ask(matrix: csr_array, number: int) -> Iterator[tuple[int, tuple[int, np.ndarray]]]:
+        used = _used_columns(matrix)
+        for to, (first, last) in enumerate(pairwise(bounds)):
+            yield to, (number, np.flatnonzero(used[first:last]).astype(np.int32))
+
+    return left.map(ask, left.number).exchange(iter, len(bounds) - 1).map(list).cache()
+
+
+def _reply(part: Rows, requests: list[tuple[int, np.ndarray]], number: int) -> Iterator[Any]:
+    return ((to, (number, part[wanted])) for to, wanted in requests)
+
+
+class _Realigned:
+    """Unpickles as its rows, back on a cache line."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        dense = isinstance(self.rows, np.ndarray)
+        return stack if dense else operator.itemgetter(0), ([self.rows],)

@@ -1,0 +1,122 @@
+"""Owns what a data set and its models keep in Spark: caches, broadcasts and scratch files."""
+
+from __future__ import annotations
+
+import atexit
+import tempfile
+import uuid
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from recsys_spark.errors import ConfigError
+from recsys_spark.runtime.files import Location
+
+_BUDGET = 256 << 20
+
+
+class Lease:
+    """A cache or a broadcast lasts while its lease is referenced."""
+
+
+class Workspace:
+    def __init__(
+        self, spark: SparkSession, scratch: str | None = None, budget_mb: float | None = None
+    ) -> None:
+        if type(spark).__module__.startswith("pyspark.sql.connect"):
+            raise ConfigError(
+                "Spark Connect has no RDDs or broadcasts, which recsys-spark needs. Use a classic "
+                "session, such as spark-submit or a dedicated cluster gives."
+            )
+        self.spark = spark
+        self.context: Any = spark.sparkContext
+        self.budget = self._default_budget() if budget_mb is None else int(budget_mb * 2**20)
+        """The most bytes that one table may take on the driver and in a broadcast."""
+        self.notes: list[str] = []
+        """What the user should know about the work, such as a cap that applied."""
+        self._scratch_root = scratch
+        self._held: dict[weakref.ref[Lease], Callable[[], Any]] = {}
+        self._closed = False
+
+    @property
+    def cores(self) -> int:
+        """Task slots, counting the executors that dynamic allocation may still add."""
+        setting = self.context.getConf().get
+        executors = setting("spark.executor.instances", "0")
+        if setting("spark.dynamicAllocation.enabled", "false").lower() == "true":
+            executors = setting("spark.dynamicAllocation.maxExecutors", executors)
+        promised = min(int(executors), 1000) * int(setting("spark.executor.cores", "1"))
+        return int(max(self.context.defaultParallelism, promised))
+
+    @cached_property
+    def scratch(self) -> Location:
+        """A private folder that every executor can reach. `close` removes it."""
+        root = self._scratch_root or self.context.getCheckpointDir()
+        if not root and self.context.master.startswith("local"):
+            root = f"file:{tempfile.gettempdir()}"
+        folder = Location(self.spark, root or "/tmp") / f"_scratch-{uuid.uuid4().hex}"
+        if not root and folder.uri.startswith("file:"):
+            raise ConfigError(
+                "This cluster has no shared default filesystem. Name a folder that all executors "
+                "can reach: Dataset(..., runtime=Runtime(scratch='s3a://bucket/tmp'))."
+            )
+        atexit.register(self.close)
+        return folder
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def lease(self, release: Callable[[], Any]) -> Lease:
+        lease = Lease()
+        self._held[weakref.ref(lease)] = release
+        return lease
+
+    def tidy(self) -> None:
+        """Release what nothing refers to any more. Runs before each Spark job.
+
+        A finaliser cannot do this: it might interrupt another call to the JVM.
+        """
+        if self._closed:
+            raise ConfigError("This Dataset is closed, and its models with it.")
+        for reference in [reference for reference in self._held if reference() is None]:
+            self._held.pop(reference)()
+
+    @contextmanager
+    def checkpoints(self) -> Iterator[None]:
+        """Send checkpoints to scratch meanwhile, then restore the session's own setting."""
+        context = self.context._jsc.sc()
+        before = context.getCheckpointDir()
+        context.setCheckpointDir(self.scratch.uri)
+        try:
+            yield
+        finally:
+            getattr(context, "checkpointDir_$eq")(before)
+
+    def close(self) -> None:
+        self._closed = True
+        atexit.unregister(self.close)
+        # After the session has stopped, there is nothing left to release.
+        while self._held and self.context._jsc is not None:
+            self._held.popitem()[1]()
+        if "scratch" in self.__dict__:
+            with suppress(ConnectionError):
+                self.__dict__.pop("scratch").delete()
+
+    def __enter__(self) -> Workspace:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _default_budget(self) -> int:
+        jvm = self.context._jvm
+        result_limit = self.context._jsc.getConf().getSizeAsBytes(
+            "spark.driver.maxResultSize", "1g"
+        )
+        heap = jvm.java.lang.Runtime.getRuntime().maxMemory()
+        return int(min(_BUDGET, heap // 6, result_limit // 2 or _BUDGET))

@@ -1,0 +1,81 @@
+"""From a scorer to predictions for given pairs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.rows import UserRows, find
+from recsys_spark.kernels.arrays import csr, lengths, starts_of
+from recsys_spark.runtime.blocks import Blocks, Shared
+from recsys_spark.schema import ITEM, PREDICTION, USER
+from recsys_spark.scorers.baseline import Baseline
+from recsys_spark.scorers.protocol import Scorer
+
+
+@dataclass
+class RatingScale:
+    """What turns a model's scores into safe ratings."""
+
+    low: float
+    high: float
+    baseline: Baseline
+    knows_item: np.ndarray
+    """Whether the model can say more about each item than the baseline can."""
+    knows_new_users: bool
+
+
+@dataclass
+class _Pairs:
+    rows: UserRows
+    items: np.ndarray
+    """Each row's item index, or -1."""
+    order: np.ndarray
+    """The row of each entry of `matrix`."""
+    matrix: csr_array
+
+
+def predictions(
+    scorer: Scorer,
+    audience: Audience,
+    rows: Blocks[UserRows],
+    catalogue: Shared[pa.Array],
+    scale: Shared[RatingScale] | None,
+) -> Blocks[pa.Table]:
+    """user_id, item_id, prediction: a rating given a `scale`, else a score, 0 for the unknown."""
+    pairs = rows.map(_number, catalogue)
+    values = pairs.map(_in_row_order, scorer.score(pairs.map(lambda each: each.matrix)))
+    if scale is not None:
+        values = pairs.map(_as_ratings, values, audience.ratings, scale)
+    return rows.map(
+        lambda r, v: pa.table({USER: r.ids.take(r.users), ITEM: r.columns[ITEM], PREDICTION: v}),
+        values,
+    )
+
+
+def _number(rows: UserRows, catalogue: pa.Array) -> _Pairs:
+    items = find(rows.columns[ITEM], catalogue)
+    known = np.flatnonzero(items >= 0)
+    order = known[np.argsort(rows.users[known])]
+    starts = starts_of(np.bincount(rows.users[known], minlength=len(rows.ids)))
+    return _Pairs(
+        rows, items, order, csr(np.ones(len(order)), items[order], starts, len(catalogue))
+    )
+
+
+def _in_row_order(pairs: _Pairs, scores: np.ndarray) -> np.ndarray:
+    values = np.zeros(len(pairs.items))
+    values[pairs.order] = scores
+    return values
+
+
+def _as_ratings(
+    pairs: _Pairs, values: np.ndarray, ratings: csr_array, scale: RatingScale
+) -> np.ndarray:
+    users, listed = pairs.rows.users, pairs.items >= 0
+    estimate = scale.baseline.users(ratings)[users] + listed * scale.baseline.items[pairs.items]
+    known_user = (lengths(ratings) > 0)[users] | scale.knows_new_users
+    known = known_user & listed & scale.knows_item[pairs.items]
+    return np.clip(np.where(known, values, estimate), scale.low, scale.high)

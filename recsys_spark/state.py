@@ -1,0 +1,31 @@
+"""What a model has learned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from recsys_spark.runtime.table import Table
+from recsys_spark.scorers.baseline import Baseline
+
+NEIGHBORS = "neighbors"
+"""The name of a sparse table whose columns are items too."""
+
+
+@dataclass(eq=False)
+class State:
+    tables: dict[str, Table] = field(default_factory=dict)
+    """A row per item, cut at the data set's item bounds."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Small values that JSON can hold. They also go to the manifest."""
+    members: list[State] = field(default_factory=list)
+    baseline: Baseline | None = None
+    """Present if the model predicts ratings."""
+    trained: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether the model learned anything about each item."""
+
+    def family(self) -> list[State]:
+        """This state and its members' at any depth, members first."""
+        return [*(each for member in self.members for each in member.family()), self]

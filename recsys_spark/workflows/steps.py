@@ -1,0 +1,79 @@
+"""The steps that jobs share."""
+
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.source import Source
+from recsys_spark.model import Model, save_models
+from recsys_spark.runtime.frames import observe
+from recsys_spark.schema import FALLBACK, RANK, SOURCE, USER
+from recsys_spark.storage.runs import MODELS
+from recsys_spark.workflows.job import Job
+from recsys_spark.workflows.summary import example_lists
+
+
+def load(job: Job, interactions: DataFrame | None = None) -> Dataset:
+    with job.progress.step("read"):
+        data = job.pack(job.read(job.config.interactions) if interactions is None else interactions)
+    job.record["counts"] |= data.counts
+    return data
+
+
+def fit(job: Job, data: Dataset, purpose: str = "") -> dict[str, Model]:
+    for algorithm in job.config.models.values():
+        algorithm.check(data)
+    models = {}
+    for name, algorithm in job.config.models.items():
+        with job.progress.step(f"train {name}{purpose}"):
+            models[name] = algorithm.fit(data)
+        job.record["models"][name] = {"algorithm": algorithm.name} | models[name].facts
+    return models
+
+
+def save(job: Job, models: dict[str, Model]) -> None:
+    with job.progress.step("save"):
+        save_models(models, job.run.folder / MODELS)
+
+
+def serve(job: Job, name: str, model: Model) -> None:
+    """Write the lists, and mark the run for publishing."""
+    wanted, folder = job.config.recommend, job.run.folder / "recommendations"
+    with job.progress.step("recommend"):
+        users = None if wanted.users is None else job.read(_users_source(job, wanted.users))
+
+        def count(table: pa.Table) -> Counter[str]:
+            filled_in, first = pc.equal(table[SOURCE], FALLBACK), pc.equal(table[RANK], 1)
+            return Counter(
+                recommendations=table.num_rows,
+                fallback_rows=pc.sum(filled_in, min_count=0).as_py(),
+                users_served=pc.sum(first, min_count=0).as_py(),
+                fallback_users=pc.sum(pc.and_(filled_in, first), min_count=0).as_py(),
+            )
+
+        tables, counts = observe(model.lists(wanted.k, model.data.audience(users), name), count)
+        model.lists_frame(tables).write.parquet(folder.uri)
+    total = sum(counts(), Counter())
+    job.record["counts"] |= {key: total[key] for key in counts()[0]}
+    job.record["served_model"] = name
+    if wanted.similar_items:
+        with job.progress.step("similar items"):
+            similar = model.similar_items(wanted.similar_items)
+            similar.write.parquet((job.run.folder / "similar_items").uri)
+    if wanted.show:
+        job.examples = example_lists(
+            job.spark.read.parquet(folder.literal), model.data, wanted.show
+        )
+    job.publish = wanted.users is None if wanted.publish is None else wanted.publish
+
+
+def _users_source(job: Job, users: str | Source) -> Source:
+    """A list of users has a layout of its own, but may name its column as the interactions do."""
+    if isinstance(users, Source):
+        return users
+    assert job.config.interactions is not None
+    header = {role: name for role, name in job.config.interactions.columns.items() if role == USER}
+    return Source(path=users, columns=header).like(users)

@@ -1,0 +1,278 @@
+import gzip
+import io
+import random
+import traceback
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet
+import pytest
+
+from recsys_spark.data import clean, delimited
+from recsys_spark.data.read import read
+from recsys_spark.data.source import Source
+from recsys_spark.errors import ConfigError, InputError
+from recsys_spark.runtime.failures import input_errors
+from recsys_spark.runtime.files import Location
+
+NAMES = ["user_id", "item_id", "rating", "timestamp"]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="ratings.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def load(spark):
+    def load(source, **settings):
+        source = source if isinstance(source, Source) else Source(path=source, **settings)
+        with input_errors():
+            return sorted(map(tuple, clean.interactions(read(spark, source)).collect()))
+
+    return load
+
+
+@pytest.fixture
+def short_sample(monkeypatch):
+    """Rows enough to fill the sample, so that what follows them goes unseen by the sniffer."""
+    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 256)
+    return "user,item,note\n" + "1,2,x\n" * 100
+
+
+def spelled(rows, rng):
+    """The rows as bytes and a file name, in a random combination of ordinary forms."""
+    delimiter = rng.choice([",", ";", "\t", "|", " ", "::"])
+    decimal, ending = rng.choice(".,"), rng.choice(["\n", "\r\n", "\r"])
+    time = rng.choice(
+        [
+            lambda t: t,
+            lambda t: t * 1000,
+            lambda t: datetime.fromtimestamp(t, UTC).isoformat(),
+            lambda t: datetime.fromtimestamp(t, UTC).strftime("%d.%m.%Y %H:%M:%S"),
+        ]
+    )
+    note, suffix = rng.choice(["fine", 'a "b",\nc; d']), rng.choice(["", ".0"])
+    header = rng.choice([NAMES, ["User ID", "movieId", "RATING", "Date"]])
+    table = [[*header, "note"]]
+    table += [[u + suffix, i, str(r).replace(".", decimal), time(t), note] for u, i, r, t in rows]
+    order = rng.sample(range(5), 5)
+    table = [[row[place] for place in order] for row in table]
+    if delimiter != " " and rng.random() < 0.5:
+        table = [[number or "", *row] for number, row in enumerate(table)]
+    table.insert(3, rng.choice([[], [""] * len(table[0])]))
+    text = io.StringIO()
+    text.write(rng.choice(["", f"Ratings of March{ending}{ending}"]))
+    for row in table:
+        text.write(delimiter.join(quoted(str(cell), delimiter) for cell in row) + ending)
+    data = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    return (gzip.compress(data), "ratings.csv.gz") if rng.random() < 0.3 else (data, "ratings.csv")
+
+
+def quoted(cell, delimiter):
+    return '"' + cell.replace('"', '""') + '"' if delimiter in cell or '"' in cell else cell
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ordinary_forms_give_the_same_rows(load, write, seed):
+    rng = random.Random(seed)
+    items = ["007", "7", "NA", "null", "Zoë€", "#1"]
+    rows = [
+        (str(user), rng.choice(items), rng.randint(1, 10) / 2, rng.randint(10**9, 2 * 10**9))
+        for user in range(12)
+    ]
+    assert load(write(*spelled(rows, rng))) == sorted(rows)
+
+
+def test_clean_text_and_clean_frames_cost_no_job(spark, write):
+    path = write("userId,movieId,rating,time\n1,a,4.5,2024-01-02 03:04:05\n")
+    tracker = spark.sparkContext.statusTracker()
+    before = max(tracker.getJobIdsForGroup(), default=None)
+    clean.interactions(clean.interactions(read(spark, Source(path=path))))
+    assert max(tracker.getJobIdsForGroup(), default=None) == before
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "expected"),
+    [
+        ('\ufeffa,"b\nc"\n', {"names": NAMES[:2]}, [("a", "b\nc")]),
+        ("\ufeffa\tb\tc\td\n", {"names": [*NAMES[:2], "..."]}, [("a", "b")]),
+        ("userId,movieId\na,b\n", {"names": NAMES[:2]}, [("a", "b")]),
+        ("user, item\na, b,\nc, d,\n", {}, [("a", "b"), ("c", "d")]),
+        ("user,item\na,b\nuser,item\n#c,d\n", {}, [("#c", "d"), ("a", "b")]),
+        ('user,item\na,"b \\"c\\", d"\n', {}, [("a", 'b "c", d')]),
+        ("user,item\n" + "a::b::c,d|e|f\n" * 9, {}, [("a::b::c", "d|e|f")] * 9),
+        ("User ID,Item ID\nAnn B Lee,Tin Cup\n", {}, [("Ann B Lee", "Tin Cup")]),
+        ("user~~item\na~~b\n", {"delimiter": "~~"}, [("a", "b")]),
+        ("user,item\nя,b\n".encode("cp1251"), {"encoding": "cp1251"}, [("я", "b")]),
+        ("user,item\na,b\0c\n", {}, [("a", "b\0c")]),
+        ("user;item;count\na;b;1.200\n", {"decimal": ","}, [("a", "b", 1200)]),
+        ("user,item,date\na,b,2/1/70\n", {"time_format": "d/M/yy"}, [("a", "b", 3155846400)]),
+        ("user,item,date\na,b,25570.5\n", {"time_format": "serial"}, [("a", "b", 129600)]),
+        ("user,item,date\na,b,1500\n", {"time_format": "ms"}, [("a", "b", 1.5)]),
+        ("user,item,date\na,b,never\n", {"columns": {"timestamp": ""}}, [("a", "b")]),
+        ("Who,user_id,item\na,x,b\n", {"columns": {"user_id": "who"}}, [("a", "b")]),
+    ],
+)
+def test_text(load, write, content, settings, expected):
+    assert load(write(content), **settings) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "message"),
+    [
+        ("1,2,5\n3,4,5\n", {}, "no header.*names ="),
+        ("1,2,5\n3,4,5\n", {"names": NAMES[:2]}, "3 fields, but `names` has 2"),
+        ("user,item,x\n1,2,3\n1,2,3,4\n1,2,3\n", {}, "'1,2,3,4' does not have 3 fields"),
+        ("user,item,x\n1,2,3\n1,2\n1,2,3\n", {}, "'1,2' does not have 3 fields"),
+        ('user,item\n1,"a\n2,b\n3,c\n', {}, "quote is left open"),
+        ("user,item,item\n1,2,3\n", {}, "two columns of one name"),
+        ("user,item,N\n1,2,many\n", {"columns": {"weight": "N"}}, "'N' has the value 'many'"),
+        ("user,item,Nr\n1,2,3\n", {"columns": {"weight": "Nrs"}}, "Did you mean 'Nr'"),
+        ("user,item,date\n1,2,1/2/2024 3:04\n", {"time_format": "dd/MM/yyyy"}, "time_format"),
+        (b"PK\3\4....", {}, "workbook or a zip"),
+        ("\n\n", {}, "is empty"),
+    ],
+)
+def test_a_refusal_names_the_file_and_the_cause(load, write, content, settings, message):
+    with pytest.raises(InputError, match=rf"ratings\.csv.*{message}"):
+        load(write(content), **settings)
+
+
+def test_ambiguous_numbers_and_times_name_the_key(load, write):
+    with pytest.raises(InputError, match=r"'1\.200'.*decimal"):
+        load(write("user;item;count\n1;2;1.200\n1;3;7\n"))
+    with pytest.raises(InputError, match=r"'45293'.*time_format"):
+        load(write("user,item,date\n1,2,45293\n"))
+
+
+def test_bad_bytes_after_the_sample_stop_the_job(load, write, short_sample):
+    path = write((short_sample + "é,2,x\n").encode("cp1252"))
+    with pytest.raises(InputError, match=r"not UTF-8\. Set `encoding`"):
+        load(path)
+    assert load(path, encoding="cp1252")[-1] == ("é", "2")
+
+
+def test_a_line_break_after_the_sample_is_read_or_refused(load, write, short_sample):
+    row = '3,4,"a\nb"\n'
+    assert load(write(short_sample.replace("x", '"x"') + row))[-2:] == [("1", "2"), ("3", "4")]
+    with pytest.raises(InputError, match="multiLine"):
+        load(write(short_sample + row))
+    assert len(load(write(short_sample + row), options={"multiLine": True})) == 101
+
+
+def test_a_list_of_users_needs_a_header(spark, write):
+    users = clean.keyed(read(spark, Source(path=write("User ID\nAnn Lee\nBo Li\n"))), "user_id")
+    assert [row.user_id for row in users.collect()] == ["Ann Lee", "Bo Li"]
+    with pytest.raises(InputError, match="no header"):
+        read(spark, Source(path=write("u1\nu2\n")))
+
+
+def test_a_folder_is_read_by_header_at_any_depth(load, write, tmp_path):
+    write("user,item,rating\na,1,4.5\n", "in [1]/a.csv")
+    write("user,item,rating\nb,2,1\n", "in [1]/deeper still/b.csv")
+    write("Rating;Item;User\n2,5;3;c\n", "in [1]/c.csv")
+    write("", "in [1]/d.csv")
+    write("", "in [1]/_SUCCESS")
+    assert load(tmp_path / "in [1]") == [("a", "1", 4.5), ("b", "2", 1), ("c", "3", 2.5)]
+    assert load(tmp_path / "in*" / "a.*") == [("a", "1", 4.5)]
+    write("user,item,rating\nb,2,bad\n", "in [1]/e.csv")
+    with pytest.raises(InputError, match=r"e\.csv: column 'rating'"):
+        load(tmp_path / "in [1]")
+    write("item,title\n1,Heat\n", "in [1]/movies.csv")
+    with pytest.raises(InputError, match=r"movies\.csv has the columns 'item', 'title'"):
+        load(tmp_path / "in [1]")
+
+
+def test_partitions_become_columns_and_copies_go_to_scratch(spark, write, tmp_path):
+    write("user,item\na,1\n", "in/shop=007/part.csv")
+    write("user,item\né,2\n".encode("utf-16"), "in/shop=7/part.csv")
+    frame = read(spark, Source(path=tmp_path / "in"), Location(spark, tmp_path / "scratch"))
+    assert sorted(map(tuple, frame.select("user", "shop").collect())) == [("a", "007"), ("é", "7")]
+    assert len(list(tmp_path.glob("scratch/*/shop=7/*.csv"))) == 1
+
+
+def test_parquet_partitions_with_nanosecond_times(load, tmp_path):
+    time = pa.array([1_700_000_000_500_000_000] * 2, pa.timestamp("ns"))
+    table = pa.table({"user": [1, 2], "item": ["a", "b"], "event": ["buy", "view"], "time": time})
+    pa.parquet.write_to_dataset(table, tmp_path, partition_cols=["event"])
+    assert load(tmp_path) == [(1, "a", "buy", 1_700_000_000.5), (2, "b", "view", 1_700_000_000.5)]
+    pa.parquet.write_table(table, tmp_path / "stray.parquet")
+    with pytest.raises(InputError, match="not partitioned alike"):
+        load(tmp_path)
+
+
+def test_other_formats_and_the_catalog(spark, load, write, tmp_path):
+    pa.orc.write_table(pa.table({"user": [1], "item": ["a"]}), tmp_path / "a.orc")
+    spark.sql("CREATE OR REPLACE TEMP VIEW clicks AS SELECT 1 AS who, 'a' AS item")
+    for source in (
+        tmp_path / "a.orc",
+        write('{"user": 1, "item": "a"}\n', "lines"),
+        write('[\n{"user": 1,\n"item": "a"}]', "array.json"),
+        Source(format="orc", options={"path": str(tmp_path / "a.orc")}),
+        Source(table="clicks", columns={"user_id": "who"}),
+    ):
+        assert load(source) == [(1, "a")]
+    with pytest.raises(InputError, match=r"Cannot read .*cut\.jsonl"):
+        load(write('{"user": 1, "item": "a"}\n{"user": 2, "it', "cut.jsonl"))
+    with pytest.raises(ConfigError, match="`names` applies only to delimited text"):
+        load(tmp_path / "a.orc", names=NAMES)
+    with pytest.raises(InputError, match="does not exist"):
+        load(tmp_path / "missing*.csv")
+
+
+def test_a_file_like_another_may_have_fewer_columns_or_another_form(load, write):
+    bare = Source(path="train.dat", names=NAMES, delimiter="::")
+    mapped = Source(path="train.parquet", columns={"user_id": "who", "rating": "mark"})
+    for source in (
+        bare.like(write("a::b\n", "pairs.dat")),
+        bare.like(write("item_id,user_id\nb,a\n", "pairs.csv")),
+        bare.like(write('{"user": "a", "item": "b"}', "pairs.json")),
+        mapped.like(write("who,item\na,b\n", "mapped.csv")),
+    ):
+        assert load(source) == [("a", "b")]
+
+
+def test_a_password_reaches_no_error(spark):
+    password = "hunter" + "2"
+    options = {"url": f"jdbc:none:x;password={password}", "dbtable": "t", "driver": password}
+    with pytest.raises(InputError, match="Cannot read the jdbc source") as caught:
+        read(spark, Source(format="jdbc", options=options))
+    assert password not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("path", "names", "role", "rows"),
+    [
+        ("ml-100k/u.data", NAMES, None, 100_000),
+        ("ml-100k/u[1-5ab].test", NAMES, None, 5 * 20_000 + 2 * 9_430),
+        ("ml-100k/u[1-5ab].base", NAMES, None, 5 * 80_000 + 2 * 90_570),
+        ("ml-100k/u.item", ["item_id", "title", "..."], "item_id", 1_682),
+        ("ml-100k/u.user", ["user_id", "..."], "user_id", 943),
+        ("ml-1m/ratings_notime.dat", NAMES[:3], None, 1_000_209),
+        ("ml-1m/movies.dat", ["item_id", "title", "genres"], "item_id", 3_883),
+        ("ml-1m/users.dat", ["user_id", "..."], "user_id", 6_040),
+        ("ml-latest-small/ratings.csv", None, None, 100_836),
+        ("ml-latest-small/tags.csv", None, None, 3_683),
+        ("ml-latest-small/movies.csv", None, "item_id", 9_742),
+        ("ml-latest-small/links.csv", None, "item_id", 9_742),
+        ("gowalla/*.csv", None, None, 810_128 + 217_242),
+        ("online-retail/*.gz", None, None, 541_909),
+        ("amazon-magazines/*.csv", ["item_id", "user_id", *NAMES[2:]], None, 546),
+        ("amazon-magazines/*.json.gz", None, "item_id", 3_385),
+    ],
+)
+def test_public_data_sets_load(spark, real_data, path, names, role, rows):
+    raw = read(spark, Source(path=real_data / path, names=names))
+    frame = clean.keyed(raw, role) if role else clean.interactions(raw)
+    # A count of rows alone would let Spark skip the conversions.
+    counts = frame.agg(dict.fromkeys([role] if role else frame.columns, "count")).first()
+    without_customer = 135_080 if "retail" in path else 0
+    assert (max(counts), min(counts)) == (rows, rows - without_customer)
