@@ -136,10 +136,10 @@ def _checked(frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]
     )
     if dialect.unproven:
         content = F.concat_ws(dialect.delimiter, *cells)
-        advice = "' is not UTF-8. Set `encoding`, for example to \"cp1252\"."
+        advice = '\' is not UTF-8. Set `encoding`, for example to "cp1252".'
         garbled = refuse(file, ": the text '", F.substring(content, 1, 200), advice)
         keep = keep.when(content.contains("\ufffd"), garbled)
-    if dialect.has_header:
+    if dialect.has_header and any(dialect.names):
         same = [cell == name for cell, name in zip(cells, dialect.names, strict=True) if name]
         keep = keep.when(reduce(operator.and_, same[:3]), False)
     return frame.where(keep.otherwise(filled)).select(

@@ -131,7 +131,9 @@ def _separators(lines: list[str], source: Source) -> tuple[str, str]:
     escaped = islice((line for line in lines if '\\"' in line), 10)
     text = "".join(line.rstrip("\r\n")[:2000] + "\n" for line in [*first, *escaped])
     given = str(source.delimiter or source.options.get("sep", source.options.get("delimiter", "")))
-    choices = [given] if given and (given in text or not source.borrowed) else _choices(first, source)
+    choices = (
+        [given] if given and (given in text or not source.borrowed) else _choices(first, source)
+    )
     marks = {_STAND_IN if len(choice) > 1 else choice: choice for choice in choices}
     text = text.replace("\0", "").replace(marks.get(_STAND_IN, _STAND_IN), _STAND_IN)
     found = Detector().detect(text, list(marks))
