@@ -1,6 +1,18 @@
 """The public names, all of which `recsys_spark` exports."""
 
-from recsys_spark.algorithms import ALS, Algorithm, ItemKNN, Popularity, load_model
+from recsys_spark.algorithms import (
+    ALS,
+    EASE,
+    SGDMF,
+    SVD,
+    Algorithm,
+    ItemKNN,
+    MLlibALS,
+    Popularity,
+    RP3beta,
+    UserKNN,
+    load_model,
+)
 from recsys_spark.data.dataset import Dataset, Runtime
 from recsys_spark.data.signal import Signal
 from recsys_spark.errors import ConfigError, InputError, RecsysError
@@ -10,16 +22,22 @@ from recsys_spark.model import Model
 
 __all__ = [
     "ALS",
+    "EASE",
+    "SGDMF",
+    "SVD",
     "Algorithm",
     "ConfigError",
     "Dataset",
     "InputError",
     "ItemKNN",
+    "MLlibALS",
     "Model",
     "Popularity",
+    "RP3beta",
     "RecsysError",
     "Runtime",
     "Signal",
+    "UserKNN",
     "evaluate",
     "load_model",
     "split_last",

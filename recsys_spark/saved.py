@@ -27,7 +27,7 @@ from recsys_spark.kernels import columnar
 from recsys_spark.kernels.arrays import group_rows
 from recsys_spark.runtime.blocks import Shared
 from recsys_spark.runtime.files import Location
-from recsys_spark.runtime.frames import collect_table, from_frame, observe, to_frame
+from recsys_spark.runtime.frames import collect_table, from_frame, to_frame
 from recsys_spark.runtime.table import Table
 from recsys_spark.schema import ITEM
 from recsys_spark.scorers.baseline import Baseline
@@ -52,7 +52,7 @@ def save(models: dict[str, tuple[dict[str, Any], State]], data: Dataset, folder:
         for name, table in state.tables.items():
             schema.add(f"s{n}_{name}_values", T.ArrayType(T.FloatType()))
             schema.add(f"s{n}_{name}_columns", T.ArrayType(T.IntegerType()))
-            part, shapes[n, name] = observe(table.parts, columnar.describe)
+            part, shapes[n, name] = table.parts.observe(columnar.describe)
             parts.append(part)
     bounds = data.item_bounds
 

@@ -6,8 +6,14 @@ from typing import Any
 from recsys_spark import saved
 from recsys_spark.algorithms.als import ALS
 from recsys_spark.algorithms.base import Algorithm
+from recsys_spark.algorithms.ease import EASE
 from recsys_spark.algorithms.item_knn import ItemKNN
+from recsys_spark.algorithms.mllib_als import MLlibALS
 from recsys_spark.algorithms.popularity import Popularity
+from recsys_spark.algorithms.rp3beta import RP3beta
+from recsys_spark.algorithms.sgd_mf import SGDMF
+from recsys_spark.algorithms.svd import SVD
+from recsys_spark.algorithms.user_knn import UserKNN
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.model import Model
 from recsys_spark.runtime.files import Location
@@ -16,7 +22,13 @@ from recsys_spark.settings import suggest
 _ALL: list[type[Algorithm]] = [
     Popularity,
     ItemKNN,
+    UserKNN,
+    RP3beta,
+    EASE,
     ALS,
+    MLlibALS,
+    SGDMF,
+    SVD,
 ]
 ALGORITHMS = {kind.name: kind for kind in _ALL}
 

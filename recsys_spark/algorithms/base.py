@@ -6,6 +6,7 @@ import json
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 
 from recsys_spark.data.audience import Audience
@@ -44,12 +45,10 @@ class Algorithm(Settings):
         state = data.fitted.get(key)
         if state is None:
             self.check(data)
-            state = data.fitted[key] = self._blank(data)
-            try:
-                self.train(state, data)
-            except BaseException:
-                del data.fitted[key]
-                raise
+            baseline = fit_baseline(data) if self.explicit else None
+            state = State(baseline=baseline, trained=self.active(data))
+            self.train(state, data)
+            data.fitted[key] = state
         return Model(self, state, data)
 
     def settings(self) -> dict[str, Any]:
@@ -83,10 +82,12 @@ class Algorithm(Settings):
     def adopt(self, state: State, data: Dataset) -> None:
         """Extend a state that was just loaded to the items that are new in `data`."""
 
-    def _blank(self, data: Dataset) -> State:
-        census = data.census
-        if not self.explicit:
-            return State(trained=census.item_users > 0)
-        sums = census.item_ratings, census.item_rating_sums
-        baseline = Baseline.fit(data.by_user(explicit=True), census.rating_mean, *sums)
-        return State(baseline=baseline, trained=census.item_ratings > 0)
+    def active(self, data: Dataset) -> np.ndarray:
+        """Whether each item has anything for this model to learn from."""
+        return (data.census.item_ratings if self.explicit else data.census.item_users) > 0
+
+
+def fit_baseline(data: Dataset) -> Baseline:
+    census = data.census
+    sums = census.item_ratings, census.item_rating_sums
+    return Baseline.fit(data.by_user(explicit=True), census.rating_mean, *sums)

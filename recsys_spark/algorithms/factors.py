@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from recsys_spark.algorithms.base import Algorithm
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.kernels.arrays import per_entry, unit_rows, where
+from recsys_spark.kernels.arrays import unit_rows, where
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.objective import CONVERGED, Objective, gram
 from recsys_spark.runtime.blocks import Blocks
@@ -23,37 +23,48 @@ FACTORS = "factors"
 class Factorization(Algorithm):
     """A user's vector is the best fit to their history, so new history needs no retraining."""
 
+    def matrix(self, users: Audience) -> Blocks[csr_array]:
+        """What a user's vector is fitted to."""
+        return users.signal(self.explicit)
+
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
         objective, items = Objective(**state.facts["objective"]), state.tables[FACTORS]
-        matrix = users.signal(self.explicit)
+        matrix = self.matrix(users)
         vectors = half_step(objective, matrix, items, users=True)
         return Dense(vectors.map(objective.for_scoring, matrix), items)
 
     def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
-        return by_cosine(state.tables[FACTORS], state.facts["objective"]["rank"])
+        rank = state.facts["rank"]
+        directions = state.tables[FACTORS].map(lambda rows: unit_rows(rows[:, :rank])).keep()
+        return Dense(directions.parts, directions)
 
     def adopt(self, state: State, data: Dataset) -> None:
+        """Solve for users from the items that the model knows, then for the other items."""
         if state.trained.all():
             return
         objective, items = Objective(**state.facts["objective"]), state.tables[FACTORS]
-        known, bounds, numbers = data.share(state.trained), data.item_bounds, data.numbers
-        by_user = data.by_user(self.explicit).parts
+        known, by_user = data.share(state.trained), self.matrix(data.everyone)
         old = by_user.map(lambda matrix, k: where(matrix, k[matrix.indices]), known)
-        vectors = half_step(objective, old, items, users=True)
-        users = data.user_table(vectors, 4 * objective.width * data.n_users).keep()
-        keep = numbers.map(lambda b, k: k[bounds[b] : bounds[b + 1]], known)
-        new = data.by_item(self.explicit).parts.map(lambda m, k: where(m, ~per_entry(m, k)), keep)
-        solved = half_step(objective, new, users, users=False)
+        users = vectors_table(objective, half_step(objective, old, items, users=True), data, True)
+        new = by_user.map(lambda matrix, k: where(matrix, ~k[matrix.indices]), known)
+        by_item = data.user_table(new).transpose(data.item_bounds)
+        solved = half_step(objective, by_item.parts, users.keep(), users=False)
+        keep = data.per_item(state.trained)
         merged = items.map(lambda was, now, k: np.where(k[:, None], was, now), solved, keep)
-        state.tables[FACTORS] = merged.keep()
-        census = data.census
-        state.trained = state.trained | (
-            (census.item_ratings if self.explicit else census.item_users) > 0
-        )
+        state.tables[FACTORS], state.trained = merged.keep(), state.trained | self.active(data)
 
 
-def record(state: State, objective: Objective, items: Table) -> None:
-    state.tables[FACTORS], state.facts["objective"] = items, asdict(objective)
+def record(state: State, objective: Objective, items: Table, rank: int | None = None) -> None:
+    """Store item vectors. Their first `rank` columns say what the item is like."""
+    state.tables[FACTORS] = items
+    state.facts |= {"rank": rank or objective.rank, "objective": asdict(objective)}
+
+
+def vectors_table(
+    objective: Objective, parts: Blocks[np.ndarray], data: Dataset, users: bool
+) -> Table:
+    bounds = data.user_bounds if users else data.item_bounds
+    return Table(parts, bounds, 4 * objective.width * int(bounds[-1]))
 
 
 def half_step(
@@ -79,10 +90,20 @@ def random_items(objective: Objective, data: Dataset, seed: int, size: float) ->
     bounds = data.item_bounds
     keys = data.numbers.map(lambda b, ids: id_keys(ids[bounds[b] : bounds[b + 1]]), data.catalogue)
     parts = keys.map(lambda each: objective.random(each, seed, size, users=False))
-    return Table(parts, bounds, 4 * objective.width * data.n_items)
+    return vectors_table(objective, parts, data, users=False)
 
 
-def by_cosine(items: Table, rank: int) -> Scorer:
-    """The cosine between the first `rank` columns of item vectors."""
-    directions = items.map(lambda rows: unit_rows(rows[:, :rank])).keep()
-    return Dense(directions.parts, directions)
+def rating_objective(data: Dataset, rank: int, ridge: float, per_entry: float) -> Objective:
+    scale = {"mean": data.census.rating_mean, "spread": data.census.rating_spread}
+    return Objective("ratings", rank, ridge, per_entry, **scale)
+
+
+def implicit_objective(
+    data: Dataset, rank: int, strength: float = 1.0, alpha: float | None = None
+) -> Objective:
+    """The penalty wipes out any pattern whose singular value is below it, so it is set to noise."""
+    census = data.census
+    alpha = alpha or max(2.0, 0.5 * census.density**-0.5 - 2)
+    ridge = min(census.noise * (1 + alpha) ** 0.5, census.group * (1 + alpha) / 2)
+    confidence = alpha * census.interests / census.interest_sum
+    return Objective("confidence", rank, strength * ridge, confidence=confidence)

@@ -1,7 +1,7 @@
-"""Item neighbours: Deshpande and Karypis 2004 to rank, Koren 2010 for ratings."""
+"""Item neighbours: Sarwar et al. 2001 to rank, Koren 2010 for ratings."""
 
 from recsys_spark.algorithms.base import Neighbors
-from recsys_spark.algorithms.similarity import Neighborhood, nearest, stored
+from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood, capped, nearest
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.measure import Form, Measure
@@ -10,29 +10,27 @@ from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.state import NEIGHBORS, State
 
 
-class ItemKNN(Neighborhood):
-    """Items like those in the user's history, where alike means having the same users."""
+class ItemKNN(Neighborhood, ItemWeights):
+    """An item scores by those of its neighbours that are in the user's history."""
 
     name = "item_knn"
+    ranking_shrinkage = 10.0
 
     neighbors: Neighbors = 100
     """How many similar items each item keeps."""
 
     def train(self, state: State, data: Dataset) -> None:
-        similarities = self.compare(data, users=False).of_items()
+        similarities = self.compare(data, state, users=False).of_items()
         state.tables[NEIGHBORS] = nearest(similarities, data, self.neighbors).keep()
 
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
-        neighbors = state.tables[NEIGHBORS]
+        # Row i lists the items that have i as a neighbour.
+        votes = state.tables[NEIGHBORS].transpose(data.item_bounds).keep()
+        votes = capped(votes, self.max_postings, data.n_items, "items are neighbours of", "items")
         if state.baseline is None:
-            return Sparse(users.interest, neighbors)
-        # A rating draws on the neighbours of the item that is rated, so the table is turned round.
+            return Sparse(users.interest, votes)
         baseline = data.share(state.baseline)
         residuals = users.ratings.map(lambda ratings, b: b.residuals(ratings), baseline)
         offsets = users.ratings.map(lambda ratings, b: b.users(ratings), baseline)
         mean = Measure(Form.MEAN_OF_LEFT, self.damping, floor=float("-inf"))
-        stats = offsets, data.item_table(state.baseline.items)
-        return Sparse(residuals, neighbors.transpose(data.item_bounds), mean, stats)
-
-    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
-        return stored(state.tables[NEIGHBORS], data)
+        return Sparse(residuals, votes, mean, offsets, data.item_table(state.baseline.items))

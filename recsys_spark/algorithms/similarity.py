@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from recsys_spark.algorithms.base import Algorithm
+from recsys_spark.algorithms.base import Algorithm, fit_baseline
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.errors import InputError
@@ -19,15 +19,15 @@ from recsys_spark.kernels.weighting import (
     Weighting,
     inverse,
     ones,
-    sample_long_rows,
+    shorten_rows,
     squares,
 )
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
-from recsys_spark.scorers.baseline import Baseline
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.serving.lists import themselves
+from recsys_spark.state import NEIGHBORS, State
 
 Name = Literal[
     "cosine", "pearson", "pearson_baseline", "adjusted_cosine", "jaccard", "euclidean", "lift"
@@ -40,11 +40,13 @@ _CENTERED = ("pearson", "pearson_baseline", "adjusted_cosine")
 class Neighborhood(Algorithm):
     """The settings that compare two items by their users, or two users by their items."""
 
+    ranking_shrinkage: ClassVar[float]
+
     similarity: Name | None = None
     """How rows are compared. The default is "cosine", or "pearson_baseline" to predict ratings."""
     shrinkage: float | None = Field(None, ge=0)
     """A similarity that rests on n shared entries is multiplied by n / (n + shrinkage).
-    The default is 0, or 100 to predict ratings."""
+    The default is 10 between items and 0 between users, or 100 to predict ratings."""
     min_support: int = Field(1, ge=1)
     """The fewest shared entries that make a neighbour."""
     min_similarity: float = Field(0.0, ge=0)
@@ -72,12 +74,11 @@ class Neighborhood(Algorithm):
                 'Use "cosine", "jaccard" or "lift".'
             )
 
-    def compare(self, data: Dataset, *, users: bool) -> "Comparison":
+    def compare(self, data: Dataset, state: State, *, users: bool) -> "Comparison":
         name, on_ratings, census = self._name, self._on_ratings, data.census
         changes: list[Callable[[csr_array], csr_array]] = []
         if name == "pearson_baseline":
-            sums = census.item_ratings, census.item_rating_sums
-            changes.append(Baseline.fit(data.by_user(True), census.rating_mean, *sums).residuals)
+            changes.append((state.baseline or fit_baseline(data)).residuals)
         if name in ("jaccard", "lift"):
             changes.append(ones)
         elif name == "adjusted_cosine" or self.weighting != "none":
@@ -85,12 +86,23 @@ class Neighborhood(Algorithm):
             means = census.item_rating_sums / np.maximum(census.item_ratings, 1)
             center = name == "adjusted_cosine"
             changes.append(Weigher(users, center, self.weighting, data.n_users, counts, means))
-        shrinkage = 100.0 * self.explicit if self.shrinkage is None else self.shrinkage
+        usual = 100.0 if self.explicit else self.ranking_shrinkage
+        shrinkage = usual if self.shrinkage is None else self.shrinkage
         form, statistic = _form(name, self.explicit, data.n_items if users else data.n_users)
         measure = Measure(form, shrinkage, self.min_support, self.min_similarity)
         return Comparison(
             data, on_ratings, changes, measure, statistic, self.max_postings, self.seed
         )
+
+
+class ItemWeights(Algorithm):
+    """A model in which each item of a history adds its row of weights to the scores."""
+
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        return Sparse(users.interest, state.tables[NEIGHBORS])
+
+    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
+        return Sparse(themselves(data.numbers, data.item_bounds), state.tables[NEIGHBORS])
 
 
 def _form(name: Name, explicit: bool, total: int) -> tuple[Form, Statistic | None]:
@@ -135,26 +147,29 @@ class Comparison:
     def of_items(self) -> Scorer:
         by_user, by_item = self.sides()
         longest = self.data.census.block_longest.max()
-        return self.scorer(by_item.parts, by_item, self.capped(by_user, longest, "users"))
-
-    def capped(self, postings: Table, longest: float, what: str) -> Table:
-        """A row of n entries makes n * n pairs, so one crawler could outweigh everyone else."""
-        limit, seed = self.max_postings, self.seed
-        if longest <= limit:
-            return postings
-        if count := postings.total(lambda rows: int((lengths(rows) > limit).sum())):
-            self.data.workspace.note(
-                f"{count:,} {what} with more than {limit:,} interactions (max_postings) "
-                "contributed a seeded sample of them to the similarities."
-            )
-        return postings.map(lambda rows: sample_long_rows(rows, limit, seed))
+        postings = capped(by_user, self.max_postings, longest, "users have", "items", self.seed)
+        return self.scorer(by_item.parts, by_item, postings)
 
     def scorer(self, rows: Blocks[csr_array], candidates: Table, postings: Table) -> Scorer:
         """Compare `rows` with `candidates`, whose transpose is `postings`."""
         if self.statistic is None:
             return Sparse(rows, postings, self.measure)
         columns = candidates.map(self.statistic, size=8 * int(candidates.bounds[-1]))
-        return Sparse(rows, postings, self.measure, (rows.map(self.statistic), columns))
+        return Sparse(rows, postings, self.measure, rows.map(self.statistic), columns)
+
+
+def capped(
+    postings: Table, limit: int, longest: float, rows: str, entries: str, seed: int | None = None
+) -> Table:
+    """Shorten rows that would outweigh all others: a crawler with n items makes n * n pairs."""
+    count = longest > limit and postings.total(lambda part: int((lengths(part) > limit).sum()))
+    if not count:
+        return postings
+    kept = "the strongest" if seed is None else "a seeded sample"
+    postings.workspace.note(
+        f"{count:,} {rows} more than {limit:,} {entries} (max_postings); {kept} of those counted."
+    )
+    return postings.map(lambda part: shorten_rows(part, limit, seed))
 
 
 def shared_users(data: Dataset, seed: int) -> Scorer:
@@ -168,8 +183,3 @@ def nearest(scorer: Scorer, data: Dataset, k: int) -> Table:
     width, k = data.n_items, min(k, data.n_items)
     lists = scorer.top(themselves(data.numbers, data.item_bounds), k)
     return Table(lists.map(lambda top: top.matrix(width)), data.item_bounds, 8 * (k + 1) * width)
-
-
-def stored(neighbors: Table, data: Dataset) -> Scorer:
-    """The item scorer of a model that keeps a table of neighbours."""
-    return Sparse(themselves(data.numbers, data.item_bounds), neighbors)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType
+from scipy.sparse import csr_array
 
 from recsys_spark.data import clean, pack
 from recsys_spark.data.audience import Audience
@@ -20,7 +21,7 @@ from recsys_spark.data.history import History, Reading
 from recsys_spark.data.rows import UserRows, find, route, scatter
 from recsys_spark.data.signal import Signal
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import balanced_bounds, starts_of
+from recsys_spark.kernels.arrays import balanced_bounds, csr, starts_of
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.frames import collect_table, from_frame
 from recsys_spark.runtime.table import Table
@@ -78,7 +79,7 @@ class Dataset:
 
     def _pack(self, frame: DataFrame, count: int | None) -> None:
         tables = from_frame(self.workspace, frame)
-        chunks = tables.map(lambda each: map(pack.chunk, each)).cache_pieces(cut=True)
+        chunks = tables.map(lambda each: map(pack.chunk, each)).snapshot()
         found = chunks.map(pack.survey).reduce(pack.Survey.__add__)
         _check_size(found)
         self.rows, self.skipped = found.rows, found.skipped
@@ -91,10 +92,9 @@ class Dataset:
         width, period = len(catalogue.value), self.period or (0.0, 0.0)
         half_life = self.signal.half_life_days
         rows = route(chunks.map(pack.number_items, catalogue), count)
-        histories = rows.map(lambda each: pack.merge(each, width, period, half_life)).cache()
+        histories = rows.map(lambda each: pack.merge(each, width, period, half_life)).cache_now()
         reading = Reading(self.signal.damping, self.signal.min_rating, found.ranges.get(RATING))
         self._adopt(histories, catalogue, reading)
-        chunks.release()
 
     def _list_items(self, active: pa.Array) -> pa.Array:
         """Sorted, so that a smaller index is a smaller id."""
@@ -154,6 +154,21 @@ class Dataset:
 
     def item_table(self, rows: np.ndarray) -> Table:
         return Table.of(self.workspace, rows.astype(np.float32), self.item_bounds)
+
+    def per_item(self, values: np.ndarray) -> Blocks[np.ndarray]:
+        """A number for each item, cut into the item blocks."""
+        return Table.of(self.workspace, values, self.item_bounds).parts
+
+    def themselves(self, users: Audience) -> Blocks[csr_array]:
+        """An audience by all users, with an entry where both are the same user."""
+        bounds = self.user_bounds
+
+        def mark(some: History, everyone: History, b: int) -> csr_array:
+            places = find(some.ids, everyone.ids)
+            known = places[places >= 0] + bounds[b]
+            return csr(np.ones(len(known)), known, starts_of(places >= 0), bounds[-1])
+
+        return users.histories.map(mark, self.everyone.histories, self.numbers)
 
     def by_user(self, explicit: bool) -> Table:
         """The ratings or the interest, users by items."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, hstack, vstack
 
 Rows = np.ndarray | csr_array
 """Consecutive rows of a table, dense or sparse."""
@@ -32,6 +32,10 @@ def stack(parts: Sequence[Rows]) -> Rows:
     return np.concatenate(parts, out=whole)
 
 
+def side_by_side(parts: Sequence[csr_array]) -> csr_array:
+    return parts[0] if len(parts) == 1 else csr_array(hstack(parts, format="csr"))
+
+
 def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> csr_array:
     """A float32 matrix with int32 indices. Its zeros are entries: a rating can be 0."""
     arrays = np.asarray(values, np.float32), np.asarray(columns, np.int32), starts.astype(np.int32)
@@ -56,6 +60,21 @@ def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     sums, filled = np.zeros(matrix.shape[0]), lengths(matrix) > 0
     sums[filled] = np.add.reduceat(values, matrix.indptr[:-1][filled], dtype=np.float64)
     return sums
+
+
+def row_means(matrix: csr_array) -> np.ndarray:
+    """The mean of each row's entries; 0 for an empty row."""
+    return row_sums(matrix, matrix.data) / np.maximum(lengths(matrix), 1)
+
+
+def centred(matrix: csr_array) -> csr_array:
+    return with_values(matrix, matrix.data - per_entry(matrix, row_means(matrix)))
+
+
+def interleave_columns(matrix: csr_array, copies: np.ndarray, count: int) -> csr_array:
+    """Make `count` copies of each column, and move row r's entries to copy `copies[r]`."""
+    columns = matrix.indices * count + per_entry(matrix, copies)
+    return csr(matrix.data, columns, matrix.indptr, matrix.shape[1] * count)
 
 
 def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:

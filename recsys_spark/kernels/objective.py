@@ -5,6 +5,7 @@ the slots and an item holds (1, its bias), so that a plain dot product adds both
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,33 +16,49 @@ from recsys_spark.kernels.solve import solve_rows
 
 CONVERGED = 50
 """More conjugate-gradient steps than a row needs to reach the solver's tolerance."""
+_TYPICAL_ENTRIES = 50
 
 
 @dataclass(frozen=True)
 class Objective:
+    form: Literal["ratings", "confidence", "matrix"]
+    """What the products should match.
+
+    ratings: the entries alone, with biases.
+    confidence: 0 in every empty cell, and 1 at an entry v with the weight 1 + confidence v.
+    matrix: every cell, an empty one being 0.
+    """
     rank: int
-    ridge: float
+    ridge: float = 0.0
     ridge_per_entry: float = 0.0
-    confidence: float | None = None
-    """Implicit feedback (Hu, Koren and Volinsky 2008): every cell has target 0 and weight 1, but an
-    entry v has target 1 and weight 1 + confidence v. None means ratings, with biases."""
+    confidence: float = 0.0
     mean: float = 0.0
     spread: float = 1.0
     """Ratings are standardised, so that settings carry over to any scale."""
-    bias_ridge: float = 5.0
 
     @property
     def biased(self) -> bool:
-        return self.confidence is None
+        return self.form == "ratings"
 
     @property
     def width(self) -> int:
         return padded(self.rank + 2 * self.biased)
 
+    def standardise(self, ratings: np.ndarray) -> np.ndarray:
+        return (ratings - np.float32(self.mean)) / np.float32(self.spread)
+
     def blank(self, count: int, *, users: bool) -> np.ndarray:
         vectors = aligned_zeros((count, self.width))
         if self.biased:
             vectors[:, self.rank + users] = 1
+        return vectors
+
+    def items(self, factors: np.ndarray, biases: np.ndarray | float = 0.0) -> np.ndarray:
+        """Item vectors from factors that were found some other way."""
+        vectors = self.blank(len(factors), users=False)
+        vectors[:, : self.rank] = factors
+        if self.biased:
+            vectors[:, self.rank + 1] = biases / self.spread
         return vectors
 
     def random(self, keys: np.ndarray, seed: int, size: float, *, users: bool) -> np.ndarray:
@@ -61,32 +78,25 @@ class Objective:
         steps: int,
     ) -> np.ndarray:
         """The vectors of the matrix's rows. `gram` is Y'Y over the whole other side."""
-        counts = lengths(matrix)
-        free = np.arange(self.rank)
-        if self.confidence is None:
+        counts, free, eye = lengths(matrix), np.arange(self.rank), np.eye(self.width)
+        if self.biased:
             free = np.append(free, self.rank + (not users))
-            weights = np.ones(matrix.nnz, np.float32)
-            targets = (matrix.data - np.float32(self.mean)) / np.float32(self.spread)
-            shared = np.diag(
-                np.where(np.arange(self.width) < self.rank, self.ridge, self.bias_ridge)
-            )
-            # A row of 50 entries: the count of the other side is in the slot that it holds at 1.
-            typical = shared + 50 * gram / max(gram[free[-1], free[-1]], 1)
-            typical += 50 * self.ridge_per_entry * np.eye(self.width)
+            weights, targets = np.ones(matrix.nnz, np.float32), self.standardise(matrix.data)
+            shared = self.ridge * eye
+            # The other side holds 1 in this side's slot, so that cell of its Gram is its count.
+            typical = shared + _TYPICAL_ENTRIES * gram / max(gram[free[-1], free[-1]], 1)
         else:
             weights = matrix.data * np.float32(self.confidence)
-            targets = weights + 1
-            shared = gram + self.ridge * np.eye(self.width)
-            typical = shared + self.ridge_per_entry * np.eye(self.width)
-        preconditioner = np.zeros((self.width, self.width))
-        preconditioner[np.ix_(free, free)] = np.linalg.pinv(
-            typical[np.ix_(free, free)], hermitian=True
-        )
-        blank = self.blank(len(counts), users=users)
+            targets = matrix.data if self.form == "matrix" else weights + 1
+            typical = shared = gram + self.ridge * eye
+        typical = typical + _TYPICAL_ENTRIES * self.ridge_per_entry * eye
+        preconditioner, cells = np.zeros_like(eye), np.ix_(free, free)
+        preconditioner[cells] = np.linalg.pinv(typical[cells], 1e-9, hermitian=True)
+        first = self.blank(len(counts), users=users)
         if start is not None:
-            np.copyto(blank, start, where=(counts > 0)[:, None])
+            np.copyto(first, start, where=(counts > 0)[:, None])
         return solve_rows(
-            matrix, table, blank, weights=weights, targets=targets, shared=shared,
+            matrix, table, first, weights=weights, targets=targets, shared=shared,
             ridge=self.ridge_per_entry * counts, preconditioner=preconditioner, steps=steps,
         )  # fmt: skip
 

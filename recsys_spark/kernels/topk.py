@@ -93,7 +93,7 @@ def _run_product(
     rows, columns = left.shape[0], right.shape[1]
     width = 2 if measure.form <= Form.DISTANCE else 8
     masks = floats(
-        [(_X_POWER == p)[:width] for p in range(3)] + [(_Y_POWER == p)[:width] for p in range(3)]
+        [(p == _X_POWER)[:width] for p in range(3)] + [(p == _Y_POWER)[:width] for p in range(3)]
     )
     a = floats(np.ones(rows) if row_stats is None else row_stats)
     b = floats(np.ones(columns) if column_stats is None else column_stats)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.kernels.arrays import lengths, per_entry, row_sums, where, with_values
+from recsys_spark.kernels.arrays import lengths, per_entry, row_means, row_sums, where, with_values
 from recsys_spark.kernels.hashing import mix
 
 Weighting = Literal["none", "tfidf", "bm25"]
@@ -31,8 +31,7 @@ class Weigher:
     def __call__(self, matrix: csr_array) -> csr_array:
         user_counts, values = lengths(matrix), matrix.data
         if self.center:
-            user_means = row_sums(matrix, values) / np.maximum(user_counts, 1)
-            values = values - self._sides(matrix, user_means, self.item_means)[1]
+            values = values - self._sides(matrix, row_means(matrix), self.item_means)[1]
         if self.weighting != "none":
             size, frequency = self._sides(matrix, user_counts, self.item_counts)
             documents = self.users if self.compare_users else np.count_nonzero(self.item_counts)
@@ -63,12 +62,14 @@ def inverse(values: np.ndarray, power: float = 1.0) -> np.ndarray:
     return (np.where(values > 0, values, np.inf) ** -power * (values > 0)).astype(np.float32)
 
 
-def sample_long_rows(matrix: csr_array, limit: int, seed: int) -> csr_array:
-    """At most `limit` entries in each row. All rows prefer the same columns, so that a column
-    that is kept in one tends to be kept in the others, and its sums stay whole."""
+def shorten_rows(matrix: csr_array, limit: int, seed: int | None) -> csr_array:
+    """At most `limit` entries in each row: a seeded sample or, with no seed, the largest.
+
+    All samples prefer the same columns, so the sums of the columns that they keep stay whole.
+    """
     keep = np.ones(matrix.nnz, bool)
     for row in np.flatnonzero(lengths(matrix) > limit):
         entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
-        priority = mix(matrix.indices[entries], seed)
-        keep[entries] = priority < np.partition(priority, limit)[limit]
+        priority = -matrix.data[entries] if seed is None else mix(matrix.indices[entries], seed)
+        keep[entries.start + np.argsort(priority, kind="stable")[limit:]] = False
     return where(matrix, keep)

@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
-from pyspark import RDD, StorageLevel
+from pyspark import RDD, AccumulatorParam, StorageLevel
 
 from recsys_spark.runtime.failures import input_errors
 from recsys_spark.runtime.plan import Step, Task
@@ -68,29 +68,45 @@ class Blocks(Generic[T]):
         step = Step(lambda task: task.receive(sender), rdd=shuffled, holds=self)
         return Blocks(self.workspace, count, step)
 
-    def cache(self, *, cut: bool = False) -> Blocks[T]:
-        """Keep each block once it is computed. With `cut`, compute it now and end its lineage."""
-        return self.map(lambda value: [value]).cache_pieces(cut=cut).map(lambda one: list(one)[0])  # noqa: RUF015
+    def cache(self) -> Blocks[T]:
+        """Keep each block from the first time that it is computed."""
+        return self.map(lambda value: [value])._store(now=False, cut=False).map(_only)
 
-    def cache_pieces(self: Blocks[Any], *, cut: bool = False) -> Blocks[Iterator[Any]]:
-        """`cache` for blocks that are streams, which never have to be in memory at once."""
+    def cache_now(self, *, cut: bool = False) -> Blocks[T]:
+        """Compute and keep the blocks. With `cut`, also end their lineage by a copy in scratch."""
+        return self.map(lambda value: [value])._store(now=True, cut=cut).map(_only)
+
+    def snapshot(self: Blocks[Any]) -> Blocks[Iterator[Any]]:
+        """`cache_now` with a cut, for blocks that are streams and need never be whole in memory."""
+        return self._store(now=True, cut=True)
+
+    def _store(self: Blocks[Any], *, now: bool, cut: bool) -> Blocks[Iterator[Any]]:
         sender, workspace = next(_senders), self.workspace
         rdd = self.to_rdd(lambda pieces: (Message(sender, piece) for piece in pieces))
         rdd.persist(workspace.context._getJavaStorageLevel(StorageLevel.MEMORY_AND_DISK_DESER))
-        lease = workspace.lease(lambda: rdd.unpersist(False))
+        # Until the blocks exist, the caches that they come from must stay too.
+        holds = workspace.lease(lambda: rdd.unpersist(False)), None if now else self
         if cut:
             with workspace.checkpoints():
                 rdd.checkpoint()
+        if now:
             with input_errors():
                 rdd.count()
-        step = Step(
-            lambda task: task.receive(sender), rdd=rdd, holds=(lease, None if cut else self)
-        )
+        step = Step(lambda task: task.receive(sender), rdd=rdd, holds=holds)
         return Blocks(workspace, self.count, step)
 
-    def release(self) -> None:
-        """Drop the cached copy of `cache_pieces` now. A task that still needs it reads scratch."""
-        self.step.rdd.unpersist(False)
+    def observe(self, look: Callable[[T], U]) -> tuple[Blocks[T], Callable[[], list[U]]]:
+        """The same blocks, and a function that gives `look(block)` for those computed so far.
+
+        This costs no job of its own, and a task that runs twice counts once.
+        """
+        seen = self.workspace.context.accumulator({}, _ByBlock())
+
+        def record(block: T, number: int) -> T:
+            seen.add({number: look(block)})
+            return block
+
+        return self.map(record, self.number), lambda: [v for _, v in sorted(seen.value.items())]
 
     def collect(self) -> list[T]:
         return list(self.each(self.count))
@@ -153,6 +169,19 @@ class Shared(Generic[T]):
         # Unpersisting is safe even if a DataFrame that the user holds still needs the value.
         lease = workspace.lease(broadcast.unpersist)
         self.step = Step(lambda _: broadcast.value, holds=lease)
+
+
+class _ByBlock(AccumulatorParam[dict[int, Any]]):
+    def zero(self, value: dict[int, Any]) -> dict[int, Any]:
+        return {}
+
+    def addInPlace(self, value1: dict[int, Any], value2: dict[int, Any]) -> dict[int, Any]:
+        return value1 | value2
+
+
+def _only(values: Iterator[T]) -> T:
+    (value,) = values
+    return value
 
 
 def _partition(workspace: Workspace, pairs: Any, count: int) -> Any:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
-from pyspark.accumulators import AccumulatorParam
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -16,8 +15,6 @@ from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.failures import input_errors
 from recsys_spark.runtime.plan import Step
 from recsys_spark.runtime.workspace import Workspace
-
-T = TypeVar("T")
 
 _ROWS_IN = 1 << 21
 _ROWS_OUT = 1 << 17
@@ -73,27 +70,3 @@ def to_frame(tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
     frame = cells.mapInArrow(decode, schema)
     frame.__dict__["_blocks"] = tables  # Its caches stay for as long as the frame does.
     return frame
-
-
-class _ByBlock(AccumulatorParam[dict[int, Any]]):
-    def zero(self, value: dict[int, Any]) -> dict[int, Any]:
-        return {}
-
-    def addInPlace(self, value1: dict[int, Any], value2: dict[int, Any]) -> dict[int, Any]:
-        return value1 | value2
-
-
-def observe(
-    blocks: Blocks[T], look: Callable[[T], Any]
-) -> tuple[Blocks[T], Callable[[], list[Any]]]:
-    """The same blocks, and a function that gives `look(block)` for all that have been computed.
-
-    This costs no job of its own, and a task that runs twice counts once.
-    """
-    seen = blocks.workspace.context.accumulator({}, _ByBlock())
-
-    def record(block: T, number: int) -> T:
-        seen.add({number: look(block)})
-        return block
-
-    return blocks.map(record, blocks.number), lambda: list(seen.value.values())

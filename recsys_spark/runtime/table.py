@@ -18,10 +18,10 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
 from recsys_spark.kernels import columnar
-from recsys_spark.kernels.arrays import Rows, csr, stack
+from recsys_spark.kernels.arrays import Rows, aligned_zeros, csr, group_rows, side_by_side, stack
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.workspace import Workspace
 
@@ -46,6 +46,25 @@ class Table:
         table.fits, table._whole = True, shared
         return table
 
+    @staticmethod
+    def place(pieces: Blocks[Any], bounds: np.ndarray, width: int) -> Table:
+        """A dense table from blocks that yield (row indices, rows). Other rows are zero."""
+        count = len(bounds) - 1
+
+        def split(found: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple[int, Any]]:
+            for indices, rows in found:
+                blocks = np.searchsorted(bounds, indices, "right") - 1
+                yield from enumerate((indices[at], rows[at]) for at in group_rows(blocks, count))
+
+        def fill(b: int, found: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+            part = aligned_zeros((bounds[b + 1] - bounds[b], width))
+            for indices, rows in found:
+                part[indices - bounds[b]] = rows
+            return part
+
+        parts = Blocks.numbers(pieces.workspace, count).map(fill, pieces.exchange(split, count))
+        return Table(parts, bounds, 4 * width * int(bounds[-1]))
+
     @cached_property
     def _whole(self) -> Shared[Rows]:
         return Shared(self.workspace, stack(self.parts.collect()), _Realigned)
@@ -54,7 +73,7 @@ class Table:
         """Compute the rows once, for a table that others will join."""
         if self.fits:
             return Table.of(self.workspace, stack(self.parts.collect()), self.bounds)
-        return Table(self.parts.cache(cut=cut), self.bounds, self.size)
+        return Table(self.parts.cache_now(cut=cut), self.bounds, self.size)
 
     def cache(self) -> Table:
         """Compute the rows once, for a table that stays where it is."""
@@ -64,9 +83,11 @@ class Table:
         """A table with the same rows, from `function(part, *others)`."""
         return Table(self.parts.map(function, *others), self.bounds, size or self.size)
 
-    def gather(self) -> Any:
-        """All rows on the driver. Only for a few numbers per item."""
-        return self._whole.value if self.fits else stack(list(self.parts.each(1)))
+    def rowwise(self, function: Callable[[Any], Rows]) -> Table:
+        """`map` for a function that treats each row alone, and so can run on a broadcast table."""
+        if "_whole" in self.__dict__:
+            return Table.of(self.workspace, function(self._whole.value), self.bounds)
+        return self.map(function)
 
     def total(self, function: Callable[[Any], T]) -> T:
         """The sum over blocks of `function(part)`, which must be a sum over rows."""
@@ -82,7 +103,7 @@ class Table:
         if key not in left.derived:
             left.derived[key] = _requests(left, self.bounds)
         replies = self.parts.map(_reply, left.derived[key], self.parts.number)
-        rows = replies.exchange(iter, left.count).map(lambda pieces: stack(_by_sender(pieces)))
+        rows = replies.exchange(iter, left.count).map(lambda pieces: stack(by_sender(pieces)))
         return left.map(_renumber).map(function, rows, *others)
 
     def tiles(self, count: int) -> Blocks[Iterator[tuple[int, Any]]]:
@@ -96,7 +117,7 @@ class Table:
 
     def everywhere(self, count: int) -> Blocks[Any]:
         """All rows for each of `count` blocks. Only for a few numbers per row."""
-        return self.tiles(count).map(lambda tiles: stack(_by_sender(tiles)))
+        return self.tiles(count).map(lambda tiles: stack(by_sender(tiles)))
 
     def transpose(self, bounds: np.ndarray) -> Table:
         """A sparse table by column, cut at `bounds`."""
@@ -107,16 +128,11 @@ class Table:
                 yield to, (number, flipped[first:last])
 
         pieces = self.parts.map(split, self.parts.number).exchange(iter, len(bounds) - 1)
-        return Table(pieces.map(lambda got: _side_by_side(_by_sender(got))), bounds, self.size)
+        return Table(pieces.map(lambda got: side_by_side(by_sender(got))), bounds, self.size)
 
 
-def _by_sender(pieces: Iterable[tuple[int, T]]) -> list[T]:
+def by_sender(pieces: Iterable[tuple[int, T]]) -> list[T]:
     return [piece for _, piece in sorted(pieces, key=operator.itemgetter(0))]
-
-
-def _side_by_side(pieces: list[csr_array]) -> csr_array:
-    joined = hstack(pieces, format="csr")
-    return csr(joined.data, joined.indices, joined.indptr, joined.shape[1])
 
 
 def _used_columns(matrix: csr_array) -> np.ndarray:

@@ -97,6 +97,16 @@ class Workspace:
         finally:
             getattr(context, "checkpointDir_$eq")(before)
 
+    @contextmanager
+    def borrowed_by(self, *cache_names: str) -> Iterator[None]:
+        """Let MLlib checkpoint to scratch, and drop the caches of these names that it leaves."""
+        before = set(self.context._jsc.getPersistentRDDs())
+        with self.checkpoints():
+            yield
+        for number, rdd in dict(self.context._jsc.getPersistentRDDs()).items():
+            if number not in before and rdd.name() in cache_names:
+                rdd.unpersist(False)
+
     def close(self) -> None:
         self._closed = True
         atexit.unregister(self.close)

@@ -20,7 +20,8 @@ class Sparse:
     left: Blocks[csr_array]
     right: Table
     measure: Measure = field(default_factory=Measure)
-    stats: tuple[Blocks[np.ndarray], Table] | None = None
+    row_stats: Blocks[np.ndarray] | None = None
+    column_stats: Table | None = None
 
     def top(self, hidden: Blocks[csr_array], k: int) -> Blocks[Lists]:
         measure = self.measure
@@ -31,5 +32,6 @@ class Sparse:
         return self._join(lambda a, b, at, *s: sparse_pairs(a, b, at, measure, *s), pairs)
 
     def _join(self, function: Any, marked: Blocks[csr_array]) -> Blocks[Any]:
-        stats = (self.stats[0], self.stats[1].everywhere(self.left.count)) if self.stats else ()
-        return self.right.join(self.left, function, marked, *stats)
+        nothing = self.left.number.map(lambda _: None)
+        columns = self.column_stats.everywhere(self.left.count) if self.column_stats else nothing
+        return self.right.join(self.left, function, marked, self.row_stats or nothing, columns)

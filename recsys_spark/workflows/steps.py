@@ -9,7 +9,6 @@ from pyspark.sql import DataFrame
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.source import Source
 from recsys_spark.model import Model, save_models
-from recsys_spark.runtime.frames import observe
 from recsys_spark.schema import FALLBACK, RANK, SOURCE, USER
 from recsys_spark.storage.runs import MODELS
 from recsys_spark.workflows.job import Job
@@ -54,7 +53,7 @@ def serve(job: Job, name: str, model: Model) -> None:
                 fallback_users=pc.sum(pc.and_(filled_in, first), min_count=0).as_py(),
             )
 
-        tables, counts = observe(model.lists(wanted.k, model.data.audience(users), name), count)
+        tables, counts = model.lists(wanted.k, model.data.audience(users), name).observe(count)
         model.lists_frame(tables).write.parquet(folder.uri)
     total = sum(counts(), Counter())
     job.record["counts"] |= {key: total[key] for key in counts()[0]}

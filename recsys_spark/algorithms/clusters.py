@@ -1,0 +1,39 @@
+"""Spherical k-means over users' histories (Dhillon and Modha 2001), by the sparse join."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms.factors import random_items
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels.arrays import lengths
+from recsys_spark.kernels.objective import Objective
+from recsys_spark.kernels.weighting import inverse, ones
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+
+_PASSES = 8
+
+
+def find_centroids(data: Dataset, count: int, seed: int) -> Table:
+    """Items by clusters, each column of length 1."""
+    seen = data.user_table(data.everyone.seen.map(ones))
+    by_item = seen.transpose(data.item_bounds).cache()
+    start = random_items(Objective("matrix", count), data, seed, size=1.0)
+    centroids = start.map(lambda rows: rows[:, :count]).keep()
+
+    def membership(clusters: np.ndarray, matrix: csr_array) -> np.ndarray:
+        return np.eye(count, dtype=np.float32)[clusters] * inverse(lengths(matrix), 0.5)[:, None]
+
+    for _ in range(_PASSES):
+        members = cluster_of(data.everyone, centroids).map(membership, seen.parts)
+        table = data.user_table(members, 4 * count * data.n_users).keep()
+        parts = table.join(by_item.parts, lambda matrix, rows: matrix @ rows)
+        sums = Table(parts, data.item_bounds, start.size).keep(cut=True)
+        scale = inverse(sums.total(lambda rows: np.square(rows, dtype=float).sum(axis=0)), 0.5)
+        centroids = sums.rowwise(lambda rows, by=scale: rows * by)
+    return centroids
+
+
+def cluster_of(users: Audience, centroids: Table) -> Blocks[np.ndarray]:
+    return centroids.join(users.seen, lambda seen, rows: (ones(seen) @ rows).argmax(axis=1))

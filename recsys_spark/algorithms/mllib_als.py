@@ -1,0 +1,67 @@
+"""Spark's own ALS, trained on our indices and served by our path."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql.types import FloatType, IntegerType, StructType
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms import factors
+from recsys_spark.algorithms.als import ALS
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels.arrays import per_entry, with_values
+from recsys_spark.runtime.frames import from_frame, to_frame
+from recsys_spark.runtime.table import Table
+from recsys_spark.state import State
+
+
+class MLlibALS(ALS):
+    """`pyspark.ml.recommendation.ALS`. For ratings it factorizes what the biases leave."""
+
+    name = "mllib_als"
+
+    def train(self, state: State, data: Dataset) -> None:
+        from pyspark.ml.recommendation import ALS as Estimator  # Slow to import.
+
+        objective, matrix, census = self.objective(data), self.matrix(data.everyone), data.census
+        # MLlib has only a penalty per entry, so that one stands in for the constant one too.
+        typical = census.ratings / data.n_users if self.explicit else census.group
+        penalty = objective.ridge_per_entry + objective.ridge / typical
+        if state.baseline is None:
+            objective = replace(objective, ridge=0.0, ridge_per_entry=penalty)
+        else:
+            spread = objective.spread
+            matrix = matrix.map(lambda m, b: b.residuals(m), data.share(state.baseline))
+            matrix = matrix.map(lambda m: with_values(m, m.data / spread))
+        first_users = data.user_bounds
+
+        def triples(block: csr_array, b: int) -> pa.Table:
+            users = per_entry(block, first_users[b] + np.arange(block.shape[0]))
+            return pa.table({"user": users, "item": block.indices, "rating": block.data})
+
+        schema = StructType().add("user", IntegerType()).add("item", IntegerType())
+        frame = to_frame(matrix.map(triples, data.numbers), schema.add("rating", FloatType()))
+        estimator = Estimator(
+            rank=self.rank,
+            maxIter=self.iterations,
+            regParam=penalty,
+            implicitPrefs=not self.explicit,
+            alpha=objective.confidence,
+            seed=self.seed,
+        ).setNumBlocks(data.numbers.count)
+        with data.workspace.borrowed_by("userFactors", "itemFactors"):
+            found = from_frame(data.workspace, estimator.fit(frame).itemFactors)
+            rank = self.rank
+
+            def rows(tables: Iterator[pa.Table]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+                for table in tables:
+                    values = table["features"].combine_chunks().flatten().to_numpy()
+                    yield table["id"].to_numpy(), values.reshape(-1, rank)
+
+            placed = Table.place(found.map(rows), data.item_bounds, rank)
+            biases = state.baseline.items if state.baseline else np.zeros(data.n_items)
+            parts = placed.parts.map(objective.items, data.per_item(biases))
+            items = factors.vectors_table(objective, parts, data, users=False).keep(cut=True)
+        factors.record(state, objective, items)

@@ -1,0 +1,83 @@
+"""Runs the rounds of stratified SGD on Spark: users stay in their stratum, and items travel."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels.arrays import lengths, stack
+from recsys_spark.kernels.hashing import id_keys
+from recsys_spark.kernels.sgd import Side
+from recsys_spark.kernels.strata import Cell, Schedule, Stratum
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table, by_sender
+
+_CUT_EVERY = 20
+_START_SIZE = 0.3
+
+
+class Rounds:
+    def __init__(self, schedule: Schedule, data: Dataset, explicit: bool) -> None:
+        self._schedule, self._bounds, self._epochs, self._rounds = schedule, data.item_bounds, 0, 0
+        firsts, count = data.user_bounds, schedule.strata
+        dealt = data.everyone.signal(explicit).map(
+            lambda block, b: schedule.deal(block, int(firsts[b])), data.numbers
+        )
+        rows = dealt.exchange(iter, count).map(lambda pieces: stack(by_sender(pieces)))
+        self._cells = [
+            rows.map(lambda m, b, at=offset: schedule.cell(m, b, at), rows.number).cache()
+            for offset in range(schedule.groups)
+        ]
+        counts = data.census.item_ratings if explicit else data.census.item_users
+
+        def start(matrix: csr_array, b: int, ids: np.ndarray, per_item: np.ndarray) -> Stratum:
+            def side(keys: np.ndarray, entries: np.ndarray, users: bool) -> Side:
+                vectors = schedule.objective.random(keys, schedule.seed, _START_SIZE, users=users)
+                return schedule.side(vectors, entries)
+
+            step = schedule.groups
+            groups = {
+                g: side(id_keys(ids[g::step]), per_item[g::step], False)
+                for g in range(2 * b, min(2 * b + 2, step))
+            }
+            users = side(np.arange(matrix.shape[0]) * count + b, lengths(matrix), True)
+            return Stratum(users, groups, np.zeros(4))
+
+        self._state = rows.map(start, rows.number, data.catalogue, data.share(counts)).cache()
+
+    def epoch(self) -> list[float]:
+        """Run one, and return its `Stratum.losses`."""
+        losses = sum(self._round(turn) for turn in range(self._schedule.strata))
+        self._epochs += 1
+        return list(map(float, np.asarray(losses)))
+
+    def items(self) -> Table:
+        """The item vectors as they are now."""
+        step, count = self._schedule.groups, int(self._bounds[-1])
+        pieces = self._state.map(
+            lambda now: (
+                (np.arange(g, count, step), side.vectors) for g, side in now.groups.items()
+            )
+        )
+        return Table.place(pieces, self._bounds, self._schedule.objective.width)
+
+    def _round(self, turn: int) -> np.ndarray:
+        schedule, before = self._schedule, self._state
+        offsets, self._rounds = schedule.offsets(self._epochs, turn), self._rounds + 1
+        seed = (schedule.seed << 32) + self._rounds
+
+        def send(stratum: Stratum) -> Iterator[tuple[int, tuple[int, Side]]]:
+            return ((schedule.holder(g, offsets), (g, side)) for g, side in stratum.groups.items())
+
+        def run(stratum: Stratum, groups: dict[int, Side], b: int, *cells: Cell) -> Stratum:
+            in_order = {g: groups[g] for g in sorted(groups, key=lambda group: group % 2)}
+            return schedule.run(stratum.users, in_order, list(cells), seed * 1024 + b)
+
+        groups: Blocks[dict[int, Side]] = before.map(lambda stratum: stratum.groups)
+        if schedule.strata > 1:
+            groups = before.exchange(send, before.count).map(dict)
+        after = before.map(run, groups, before.number, *(self._cells[at] for at in offsets))
+        watched, losses = after.observe(lambda stratum: stratum.losses)
+        self._state = watched.cache_now(cut=self._rounds % _CUT_EVERY == 0)
+        return np.sum(losses(), axis=0)

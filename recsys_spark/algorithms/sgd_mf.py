@@ -1,0 +1,108 @@
+"""Factorization by SGD: Koren et al. 2009 for ratings, BPR (Rendle et al. 2009) to rank."""
+
+import logging
+import math
+
+import numpy as np
+from pydantic import Field
+
+from recsys_spark.algorithms import factors
+from recsys_spark.algorithms.base import Iterations, Rank
+from recsys_spark.algorithms.rounds import Rounds
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.errors import ConfigError, InputError
+from recsys_spark.kernels.objective import Objective, gram
+from recsys_spark.kernels.strata import Schedule
+from recsys_spark.runtime.table import Table
+from recsys_spark.state import State
+
+# A cell this large takes about as long to train on as a round takes to schedule.
+_LEAST_CELL, _MOST_CELL = 4_000_000, 32_000_000
+_MOST_VECTOR_BYTES = 256 << 20
+_DIVERGED = 1e3
+log = logging.getLogger(__name__)
+
+
+class SGDMF(factors.Factorization):
+    """Stratified SGD with global, user and item biases: squared loss for ratings, else BPR."""
+
+    name = "sgd_mf"
+
+    rank: Rank = 64
+    """The number of factors."""
+    iterations: Iterations | None = None
+    """Epochs. The default is 60, or 30 to predict ratings."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The step size. The default is 0.05, or 0.02 to predict ratings, which are standardised."""
+    regularization: float | None = Field(None, ge=0)
+    """The L2 penalty in each update. The default is 0.01, or 0.04 to predict ratings."""
+    prior: float = Field(5.0, ge=0)
+    """For ratings, a further L2 penalty on each vector, shared among its updates in an epoch."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many epochs with no gain on validation data, and keep the best epoch."""
+    validation: float = Field(0.05, gt=0, le=0.5)
+    """The share of entries that `patience` holds out."""
+    strata: int | None = Field(None, ge=1, le=1024)
+    """Tasks in a round, and rounds in an epoch. The default follows the data and the cores."""
+
+    def train(self, state: State, data: Dataset) -> None:
+        schedule = self._schedule(data)
+        rounds = Rounds(schedule, data, self.explicit)
+        epochs, losses, checks = self.iterations or (30 if self.explicit else 60), [], []
+        for epoch in range(1, epochs + 1):
+            total, count, checked, held = rounds.epoch()
+            losses.append(total / max(count, 1) * self._loss_unit(schedule))
+            if not total < _DIVERGED * max(count, 1):
+                raise ConfigError(
+                    f"sgd_mf diverged in epoch {epoch} with learning_rate {schedule.rate:g}. "
+                    "Lower learning_rate."
+                )
+            log.info("epoch %d of %d, loss %.4f", epoch, epochs, losses[-1])
+            if self.patience:
+                if not held:
+                    raise InputError("Too few interactions for validation. Remove `patience`.")
+                checks.append(checked / held * self._loss_unit(schedule))
+            best = int(np.argmin(checks)) + 1 if checks else epoch
+            if best == epoch:
+                kept = rounds.items()
+            elif epoch - best == self.patience:
+                break
+        self._record(state, data, schedule.objective, kept)
+        state.facts |= {"strata": schedule.strata, "loss": losses}
+        state.facts |= {"validation_loss": checks, "best_epoch": best} if checks else {}
+
+    def _loss_unit(self, schedule: Schedule) -> float:
+        return schedule.objective.spread**2 if self.explicit else 1.0
+
+    def _schedule(self, data: Dataset) -> Schedule:
+        census, penalty = data.census, self.regularization
+        if penalty is None:
+            penalty = 0.04 if self.explicit else 0.01
+        if self.explicit:
+            objective = factors.rating_objective(data, self.rank, self.prior, penalty)
+        else:
+            average = census.interest_sum / census.interests
+            objective = Objective("ratings", self.rank, ridge_per_entry=penalty, spread=average)
+        entries = census.ratings if self.explicit else census.interests
+        worthwhile = min(data.workspace.cores, math.isqrt(entries // _LEAST_CELL))
+        vector_bytes = 4 * objective.width * (data.n_users + data.n_items)
+        needed = math.ceil(max((entries / _MOST_CELL) ** 0.5, vector_bytes / _MOST_VECTOR_BYTES))
+        strata = min(self.strata or max(worthwhile, needed), max(1, data.n_items // 2))
+        rate = self.learning_rate or (0.02 if self.explicit else 0.05)
+        held_out = self.validation if self.patience else 0.0
+        return Schedule(strata, objective, not self.explicit, rate, held_out, self.seed)
+
+    def _record(self, state: State, data: Dataset, objective: Objective, items: Table) -> None:
+        def forget(rows: np.ndarray, trained: np.ndarray) -> np.ndarray:
+            blank = objective.blank(1, users=False) * explicit
+            return np.where(trained[:, None], rows, blank)
+
+        explicit = self.explicit
+        items = items.map(forget, data.per_item(state.trained)).keep(cut=True)
+        if not explicit:
+            # BPR has no closed form for a user. On validation data, weighted least squares on its
+            # item vectors ranked better than its own user vectors, at this length of the items.
+            objective = factors.implicit_objective(data, self.rank + 2)
+            scale = (objective.ridge / 2 * objective.rank / np.trace(items.total(gram))) ** 0.5
+            items = items.rowwise(lambda rows: rows * np.float32(scale))
+        factors.record(state, objective, items, self.rank)

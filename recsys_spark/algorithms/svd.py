@@ -1,0 +1,89 @@
+"""Truncated SVD by subspace iteration (Halko et al. 2011), used as in Cremonesi et al. 2010."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms import factors
+from recsys_spark.algorithms.base import Iterations, Rank
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels.objective import Objective, gram
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.state import State
+
+_AUTOMATIC_RANK, _SPARE = 128, 16
+# Below this share of the largest, a singular value is float32 rounding.
+_NEGLIGIBLE = 1e-3
+log = logging.getLogger(__name__)
+
+
+class SVD(factors.Factorization):
+    """The best low-rank form of the matrix whose empty cells are 0: of the ratings as they are or,
+    to predict ratings, of what the biases leave. `facts["singular_values"]` lists its values."""
+
+    name = "svd"
+
+    rank: Rank | None = None
+    """How many singular values to keep. By default, those that stand out from noise, up to 128."""
+    iterations: Iterations = 8
+    """Passes over the matrix. More make the smallest values that are kept more exact."""
+
+    def matrix(self, users: Audience) -> Blocks[csr_array]:
+        if self.explicit:
+            return users.ratings
+        reading = users.reading
+        return users.histories.map(lambda history: history.interest(reading, raw_ratings=True))
+
+    def train(self, state: State, data: Dataset) -> None:
+        matrix = self.matrix(data.everyone)
+        if state.baseline:
+            matrix = matrix.map(lambda m, b: b.residuals(m), data.share(state.baseline))
+        by_user = data.user_table(matrix).cache()
+        values, directions = self._decompose(by_user, data)
+        rank = self.rank or _above_noise(values, by_user, data)
+        values = values[:rank]
+        objective = Objective("matrix", len(values))
+        scale, biases = np.ones(len(values)), np.zeros(data.n_items)
+        if state.baseline:
+            # Lengths like those that ALS reaches, so that its penalty suits the users' vectors.
+            objective = factors.rating_objective(data, len(values), 8, 0.04)
+            scale, biases = (values / objective.spread) ** 0.5, state.baseline.items
+        parts = directions.parts.map(
+            lambda rows, b: objective.items(rows[:, : len(scale)] * scale, b), data.per_item(biases)
+        )
+        items = factors.vectors_table(objective, parts, data, users=False).keep(cut=True)
+        factors.record(state, objective, items)
+        state.facts["singular_values"] = values.tolist()
+
+    def _decompose(self, by_user: Table, data: Dataset) -> tuple[np.ndarray, Table]:
+        """Singular values, falling, and the right singular vectors."""
+        wide = Objective("matrix", (self.rank or _AUTOMATIC_RANK) + _SPARE)
+        by_item = by_user.transpose(data.item_bounds).cache()
+        basis = factors.random_items(replace(wide, rank=wide.width), data, self.seed, 1.0).keep()
+        for iteration in range(1, self.iterations + 1):
+            log.info("iteration %d of %d", iteration, self.iterations)
+            # With U orthonormal, the singular values and vectors of A'U approach those of A.
+            for matrix, users in (by_user, True), (by_item, False):
+                parts = basis.join(matrix.parts, lambda block, rows: block @ rows)
+                product = factors.vectors_table(wide, parts, data, users)
+                values, basis = _orthonormal(product.keep(cut=iteration % 4 == 0))
+        return values, basis
+
+
+def _orthonormal(table: Table) -> tuple[np.ndarray, Table]:
+    """The singular values and left singular vectors of a tall table, from its Gram matrix."""
+    squares, vectors = np.linalg.eigh(table.total(lambda rows: gram(rows.astype(np.float64))))
+    values, vectors = np.sqrt(np.maximum(squares[::-1], 0)), vectors[:, ::-1]
+    kept = max(1, np.count_nonzero(values > _NEGLIGIBLE * values[0]))
+    turn = (vectors[:, :kept] / np.maximum(values[:kept], 1e-30)).astype(np.float32)
+    return values[:kept], table.rowwise(lambda rows: rows @ turn)
+
+
+def _above_noise(values: np.ndarray, matrix: Table, data: Dataset) -> int:
+    squares, count = matrix.total(lambda m: np.array([np.square(m.data, dtype=float).sum(), m.nnz]))
+    level = (squares / count) ** 0.5 * min(1.2 * data.census.noise, data.census.group / 2)
+    return int(np.clip(np.count_nonzero(values > level), 1, _AUTOMATIC_RANK))

@@ -1,0 +1,86 @@
+"""User neighbours: Resnick et al. 1994."""
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms.base import Neighbors
+from recsys_spark.algorithms.clusters import cluster_of, find_centroids
+from recsys_spark.algorithms.similarity import Neighborhood, capped, shared_users
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels import arrays
+from recsys_spark.kernels.hashing import mix
+from recsys_spark.kernels.measure import Form, Measure
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.scorers.sparse import Sparse
+from recsys_spark.state import State
+
+
+class UserKNN(Neighborhood):
+    """What similar users like. They are found when serving, among the users of that day's data."""
+
+    name = "user_knn"
+    ranking_shrinkage = 0.0
+
+    neighbors: Neighbors | None = None
+    """The most neighbours of a user. The default is 100, or 300 to predict ratings."""
+    sample: float = Field(1.0, gt=0, le=1)
+    """Look for neighbours among this random share of the users."""
+    clusters: int = Field(1, ge=1, le=100)
+    """Group users into this many clusters, and look for neighbours in the user's own."""
+
+    def train(self, state: State, data: Dataset) -> None:
+        if self.clusters > 1:
+            state.tables["centroids"] = find_centroids(data, self.clusters, self.seed)
+
+    def adopt(self, state: State, data: Dataset) -> None:
+        state.trained = self.active(data)
+
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        neighbors = self._neighbors(state, data, users).cache()
+        if not self.explicit:
+            return Sparse(neighbors, data.by_user(explicit=False))
+        centred = data.by_user(explicit=True).map(arrays.centred)
+        means, zeros = users.ratings.map(arrays.row_means), data.item_table(np.zeros(data.n_items))
+        mean = Measure(Form.MEAN_OF_RIGHT, self.damping, floor=float("-inf"))
+        return Sparse(neighbors, centred, mean, means, zeros)
+
+    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
+        return shared_users(data, self.seed)
+
+    def _neighbors(self, state: State, data: Dataset, users: Audience) -> Blocks[csr_array]:
+        """The audience by all users, holding similarities."""
+        comparison, count = self.compare(data, state, users=True), self.clusters
+
+        def read(audience: Audience) -> Blocks[csr_array]:
+            rows = comparison.read(audience)
+            if count == 1:
+                return rows
+            # Each cluster gets its own copy of every item, so only its members share any.
+            clusters = cluster_of(audience, state.tables["centroids"])
+            return rows.map(lambda m, c: arrays.interleave_columns(m, c, count), clusters)
+
+        if count == 1 and self.sample == 1:
+            candidates, postings = comparison.sides()
+        else:
+            candidates = data.user_table(self._sampled(read(data.everyone), data)).cache()
+            postings = candidates.transpose(data.item_bounds * count).cache()
+        longest = max(data.census.item_users.max(), data.census.item_ratings.max())
+        postings = capped(postings, self.max_postings, longest, "items have", "users", self.seed)
+        k, width = (
+            min(self.neighbors or (300 if self.explicit else 100), data.n_users),
+            data.n_users,
+        )
+        top = comparison.scorer(read(users), candidates, postings).top(data.themselves(users), k)
+        return top.map(lambda lists: lists.matrix(width))
+
+    def _sampled(self, rows: Blocks[csr_array], data: Dataset) -> Blocks[csr_array]:
+        share, seed, bounds = self.sample, self.seed, data.user_bounds
+
+        def keep(matrix: csr_array, b: int) -> csr_array:
+            chosen = mix(np.arange(bounds[b], bounds[b + 1]), seed) / 2.0**64 <= share
+            return arrays.where(matrix, arrays.per_entry(matrix, chosen))
+
+        return rows.map(keep, data.numbers)

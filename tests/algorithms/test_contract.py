@@ -1,0 +1,168 @@
+"""What every algorithm must do, with each kind of feedback that it takes."""
+
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys_spark import Dataset, Runtime, load_model
+from recsys_spark.algorithms import ALGORITHMS, from_settings
+from tests import tables
+
+USERS, ITEMS = 60, 40
+RATINGS = tables.ratings(USERS, ITEMS)
+QUICK = {
+    "als": {"rank": 4, "iterations": 2, "regularization": 0.3},
+    "mllib_als": {"rank": 4, "iterations": 2, "regularization": 0.3},
+    "sgd_mf": {"rank": 4, "iterations": 2, "strata": 2},
+    "svd": {"rank": 4, "iterations": 2},
+}
+CASES = [
+    pytest.param(
+        from_settings({"algorithm": name, "feedback": feedback} | QUICK.get(name, {})),
+        id=f"{name}-{feedback}",
+    )
+    for name, kind in ALGORITHMS.items()
+    for feedback in get_args(kind.model_fields["feedback"].annotation)
+]
+PERSONAL = [name for name in ALGORITHMS if name != "popularity"]
+
+
+@pytest.fixture(scope="module")
+def data(spark):
+    with Dataset(tables.frame(spark, RATINGS), runtime=Runtime(blocks=2)) as data:
+        yield data
+
+
+@pytest.fixture(scope="module")
+def shuffled(spark):
+    """The same data in another row order, file count and block count, with nothing broadcast."""
+    rows = tables.frame(spark, RATINGS.sample(frac=1, random_state=1), partitions=5)
+    with Dataset(rows, runtime=Runtime(blocks=3, broadcast_mb=0)) as data:
+        yield data
+
+
+@pytest.fixture(scope="module")
+def tomorrow(spark):
+    """User 0 adds an item, user 100 is new with the same history, and item -1 is new."""
+    unseen = min(set(range(ITEMS)) - set(RATINGS.item_id[RATINGS.user_id == 0]))
+    added = pd.DataFrame({"user_id": [0], "item_id": [unseen], "rating": [5.0]})
+    history = pd.concat([RATINGS[RATINGS.user_id == 0], added])
+    twin = RATINGS[(RATINGS.item_id == 1) & (RATINGS.user_id > 0)].assign(item_id=-1)
+    rows = pd.concat([RATINGS, added, history.assign(user_id=100), twin])
+    with Dataset(tables.frame(spark, rows), runtime=Runtime(blocks=2)) as data:
+        yield data, set(history.item_id)
+
+
+@pytest.fixture(scope="module", params=CASES)
+def model(request, data):
+    return request.param.fit(data)
+
+
+@pytest.fixture(scope="module")
+def top(model):
+    return tables.pandas(model.recommend(k=5))
+
+
+@pytest.fixture(scope="module")
+def predicted(spark, model):
+    """With one unknown user and one unknown item at the end."""
+    return tables.scores(spark, model, USERS + 1, ITEMS + 1)
+
+
+@pytest.fixture(scope="module")
+def folder(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "a [model]"
+    model.save(path)
+    return path
+
+
+def test_lists_are_full_ordered_and_unseen(top):
+    assert list(top.columns) == ["user_id", "item_id", "rank", "score", "source"]
+    assert list(top["rank"]) == [1, 2, 3, 4, 5] * USERS
+    assert not top.duplicated(["user_id", "item_id"]).any()
+    assert top.merge(RATINGS).empty
+    assert (top.groupby("user_id").score.diff().dropna() <= 0).all()
+    assert (top.source != "popularity_fallback").mean() > 0.9
+
+
+def test_lists_are_the_best_of_the_predictions(model, top, predicted):
+    unseen = np.where(np.isnan(tables.dense(RATINGS)), predicted[:USERS, :ITEMS], -np.inf)
+    own = top[top.source != "popularity_fallback"]
+    listed = own.score.clip(1, 5) if model.predicts_ratings else own.score
+    best = -np.sort(-unseen, axis=1)[own.user_id, own["rank"] - 1]
+    np.testing.assert_allclose(listed, unseen[own.user_id, own.item_id], rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(listed, best, rtol=1e-3, atol=1e-5)
+
+
+def test_predictions_are_finite_and_on_the_scale(model, predicted):
+    assert np.isfinite(predicted).all()
+    if model.predicts_ratings:
+        assert predicted.min() >= 1 and predicted.max() <= 5
+        assert predicted[USERS, ITEMS] == pytest.approx(RATINGS.rating.mean())
+        means = RATINGS.groupby("item_id").rating.mean()
+        assert np.corrcoef(predicted[USERS, :ITEMS], means)[0, 1] > 0.8
+    else:
+        assert not predicted[USERS].any() and not predicted[:, ITEMS].any()
+
+
+def test_shuffling_gives_the_same_lists(model, top, shuffled):
+    if model.algorithm.name == "mllib_als":
+        pytest.skip("MLlib draws its starting values per block")
+    tables.assert_same_lists(tables.pandas(model.algorithm.fit(shuffled).recommend(k=5)), top)
+
+
+def test_a_loaded_model_gives_the_same_lists(folder, top, shuffled):
+    tables.assert_same_lists(tables.pandas(load_model(folder, shuffled).recommend(k=5)), top)
+
+
+def test_new_history_and_new_users_need_no_retraining(spark, folder, tomorrow):
+    data, history = tomorrow
+    users = tables.frame(spark, [(0,), (100,), (999,)], "user_id long")
+    top = tables.pandas(load_model(folder, data).recommend(k=ITEMS + 1, users=users))
+    old, new, cold = (top[top.user_id == user].set_index("item_id") for user in (0, 100, 999))
+    assert set(old.index) == set(new.index) == set(range(-1, ITEMS)) - history
+    np.testing.assert_allclose(old.score, new.score[old.index], rtol=1e-4, atol=1e-5)
+    assert new.source.iloc[0] != "popularity_fallback"
+    assert len(cold) == ITEMS + 1 and set(cold.source) == {"popularity_fallback"}
+
+
+def test_similar_items(model):
+    similar = tables.pandas(model.similar_items(k=3))
+    assert list(similar.columns) == ["item_id", "similar_item_id", "rank", "score"]
+    assert similar.item_id.nunique() > 0.9 * ITEMS and similar["rank"].max() == 3
+    assert (similar.item_id != similar.similar_item_id).all()
+    assert np.isfinite(similar.score).all()
+
+
+@pytest.fixture(scope="module")
+def groups(spark):
+    """Two groups of 5 users and 5 items. User n lacks item n."""
+    rows = [(u, i) for u in range(10) for i in range(10) if u // 5 == i // 5 and u != i]
+    with Dataset(tables.frame(spark, rows, "user_id int, item_id int")) as data:
+        yield data
+
+
+@pytest.mark.parametrize("name", PERSONAL)
+def test_with_defaults_the_missing_item_of_the_group_comes_first(name, groups):
+    top = tables.lists(ALGORITHMS[name]().fit(groups).recommend(k=1))
+    assert top == {user: [user] for user in range(10)}
+
+
+@pytest.fixture(scope="module")
+def meagre(spark):
+    """One user who gave a and b the same rating, in a catalogue of a, b and c."""
+    rows = tables.frame(
+        spark, [("u", "a", 3.0), ("u", "b", 3.0)], "user_id string, item_id string, rating double"
+    )
+    with Dataset(
+        rows, items=tables.frame(spark, [("a",), ("b",), ("c",)], "item_id string")
+    ) as data:
+        yield data
+
+
+@pytest.mark.parametrize("algorithm", CASES)
+def test_degenerate_data_gives_exactly_the_unseen_item(algorithm, meagre):
+    top = tables.pandas(algorithm.fit(meagre).recommend(k=3))
+    assert list(top.item_id) == ["c"] and np.isfinite(top.score).all()
