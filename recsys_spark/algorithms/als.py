@@ -7,7 +7,7 @@ from pydantic import Field
 from recsys_spark.algorithms import factors
 from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.kernels.objective import Objective
+from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.runtime.table import Table
 from recsys_spark.state import State
 
@@ -45,9 +45,12 @@ class ALS(factors.Factorization):
             parts = factors.half_step(
                 objective, matrix, source, users=users, start=start, steps=_STEPS
             )
-            return factors.vectors_table(objective, parts, data, users).keep(cut=cut)
+            return factors.vectors_table(objective, parts, data, users).keep(cut=cut, total=gram)
 
-        items, users = factors.random_items(objective, data, self.seed, size=0.3).keep(), None
+        items, users = (
+            factors.random_items(objective, data, self.seed, size=0.3).keep(total=gram),
+            None,
+        )
         for iteration in range(1, self.iterations + 1):
             log.info("iteration %d of %d", iteration, self.iterations)
             cut = iteration % _CUT_EVERY == 0 or iteration == self.iterations

@@ -5,9 +5,10 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
@@ -15,30 +16,36 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.errors import ConfigError, RecsysError
 
-# Applied only where the submitted settings say nothing.
-_DEFAULTS = {
+# Every setting here applies only where the user's own say nothing.
+_ANYWHERE = {
     "spark.app.name": "recsys-spark",
     "spark.log.level": "FATAL",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
-}
-
-_LOCAL = {
-    "spark.master": "local[*]",
-    "spark.ui.enabled": "false",
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:-UsePerfData",
+    # This one difference would give DataFrames and RDDs a set of Python workers each.
+    "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
 }
 
 _ONE_MACHINE = {
+    "spark.ui.enabled": "false",
     # Compression only pays when bytes cross a network.
     "spark.shuffle.compress": "false",
     "spark.broadcast.compress": "false",
     "spark.rdd.compress": "false",
     "spark.python.unix.domain.socket.enabled": "true",
 }
+
+# The JVM only moves bytes here, so the optimising compiler costs more cores than it wins back.
+_JAVA_OPTIONS = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseG1GC",
+    "-XX:InitialRAMPercentage=4",
+    "-XX:MetaspaceSize=256m",
+    "-XX:+UseTransparentHugePages",
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+    "-Darrow.enable_unsafe_memory_access=true",
+]
 
 
 @contextmanager
@@ -59,39 +66,64 @@ def job_session(properties: dict[str, str]) -> Iterator[SparkSession]:
             raise
         except Exception as error:
             log.seek(0)
-            error.add_note(
-                f"Spark's own output ended with:\n{log.read()[-3000:].decode(errors='replace')}"
-            )
+            if output := log.read()[-3000:].decode(errors="replace"):
+                error.add_note(f"Spark's own output ended with:\n{output}")
             raise
 
 
 def start_session(properties: dict[str, str], log: IO[bytes] | None = None) -> SparkSession:
-    """Start Spark with these extra properties. A local JVM writes its own output to `log`."""
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
+    """Start Spark with these extra properties. A JVM started here writes its output to `log`."""
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if submitted:
         SparkContext._ensure_initialized()
-        conf = SparkConf()
-        local = re.fullmatch(r"local(\[.*\])?", conf.get("spark.master", "local"))
-        for key, value in (_DEFAULTS | (_ONE_MACHINE if local else {}) | properties).items():
-            conf.setIfMissing(key, value)
-    else:
+    conf = SparkConf()
+    master = conf.get("spark.master", properties.get("spark.master", "local[*]"))
+    local = re.fullmatch(r"local(\[.*\])?", master)
+    chosen = _ANYWHERE | {"spark.master": master}
+    if local:
+        chosen |= _ONE_MACHINE | _sizes() | ({} if submitted else _own_jvm())
+    for key, value in (chosen | properties).items():
+        conf.setIfMissing(key, value)
+    if SparkContext._gateway is None:
         _require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        chosen = _DEFAULTS | _LOCAL | _ONE_MACHINE | _sizes() | properties
-        conf = SparkConf().setAll(list(chosen.items()))
         SparkContext._ensure_initialized(
-            gateway=SparkContext._gateway or launch_gateway(conf, {"stdout": log, "stderr": log})
+            gateway=launch_gateway(conf, {"stdout": log, "stderr": log})
         )
-    return SparkSession.builder.config(conf=conf).getOrCreate()
+    context = SparkContext.getOrCreate(conf)
+    if local:
+        threading.Thread(target=_start_workers, args=(context,), daemon=True).start()
+    return SparkSession(context)
+
+
+def _start_workers(context: Any) -> None:
+    """Python workers load their libraries while Spark SQL loads its own on another core."""
+
+    def load(_: int) -> None:
+        import recsys_spark.data.pack  # noqa: F401
+
+    with suppress(Exception):  # The job's own first task meets any fault, and reports it.
+        context.parallelize(range(context.defaultParallelism)).foreach(load)
 
 
 def _sizes() -> dict[str, str]:
-    """A heap for blocks in flight; the rest of the memory is for the Python workers."""
-    cores = os.cpu_count() or 1
+    return {"spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1))}
+
+
+def _own_jvm() -> dict[str, str]:
+    """The heap is for blocks in flight; the rest of the memory is for the Python workers."""
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    return {
-        "spark.driver.memory": f"{max(1024, min(memory_mb // 4, 1024 * cores))}m",
-        "spark.sql.shuffle.partitions": str(2 * cores),
+    heap_mb = max(1024, min(memory_mb // 4, 1024 * (os.cpu_count() or 1)))
+    properties = {
+        "spark.driver.memory": f"{heap_mb}m",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": " ".join(_JAVA_OPTIONS),
     }
+    # Elsewhere, forking after the numeric libraries have loaded is not safe.
+    if sys.platform == "linux":
+        properties["spark.python.daemon.module"] = "recsys_spark.runtime.daemon"
+    return properties
 
 
 def _require_java() -> None:

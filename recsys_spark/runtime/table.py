@@ -15,7 +15,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -35,6 +35,7 @@ class Table:
         self.parts, self.bounds, self.size = parts, bounds, size
         self.workspace = parts.workspace
         self.fits = size <= self.workspace.budget
+        self._totals: dict[Any, Any] = {}
 
     @staticmethod
     def of(workspace: Workspace, rows: Rows, bounds: np.ndarray) -> Table:
@@ -69,11 +70,15 @@ class Table:
     def _whole(self) -> Shared[Rows]:
         return Shared(self.workspace, stack(self.parts.collect()), _Realigned)
 
-    def keep(self, *, cut: bool = False) -> Table:
-        """Compute the rows once, for a table that others will join."""
+    def keep(self, *, cut: bool = False, total: Callable[[Any], Any] | None = None) -> Table:
+        """Compute the rows once, for a table that others will join, and a `total` on the way."""
+        parts, sums = self.parts.observe(total) if total else (self.parts, list)
         if self.fits:
-            return Table.of(self.workspace, stack(self.parts.collect()), self.bounds)
-        return Table(self.parts.cache_now(cut=cut), self.bounds, self.size)
+            kept = Table.of(self.workspace, stack(parts.collect()), self.bounds)
+        else:
+            kept = Table(parts.cache_now(cut=cut), self.bounds, self.size)
+        kept._totals = {total: sum(sums())} if total else {}
+        return kept
 
     def cache(self) -> Table:
         """Compute the rows once, for a table that stays where it is."""
@@ -91,6 +96,8 @@ class Table:
 
     def total(self, function: Callable[[Any], T]) -> T:
         """The sum over blocks of `function(part)`, which must be a sum over rows."""
+        if function in self._totals:
+            return cast(T, self._totals[function])
         if "_whole" in self.__dict__:
             return function(self._whole.value)
         return self.parts.map(function).reduce(operator.add)

@@ -1,0 +1,28 @@
+"""PySpark's worker daemon for a local session. It loads and compiles once, before it forks."""
+
+import importlib
+import sys
+
+
+def main() -> None:
+    # Spark puts archives first on the path. They hold no bytecode, so each start would compile
+    # PySpark anew; the driver, whose interpreter this is, has the same code installed.
+    sys.path.sort(key=lambda entry: entry.endswith((".zip", ".jar")))
+    for name in "pyspark.worker", "pandas", "pyarrow.compute":
+        importlib.import_module(name)
+    _compile_top_k()
+    importlib.import_module("pyspark.daemon").manager()
+
+
+def _compile_top_k() -> None:
+    from recsys_spark.kernels.arrays import identity_rows
+    from recsys_spark.kernels.measure import Measure
+    from recsys_spark.kernels.topk import dense_top, sparse_top
+
+    one = identity_rows(0, 1, 1)
+    sparse_top(one, one, one, 1, Measure())
+    dense_top(one.toarray(), [(0, one.toarray())], one, 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+from datetime import datetime
+
+import pandas as pd
+import pytest
+
+from recsys_spark import InputError, split_last, split_random, split_time
+from tests import tables
+
+START = 1_700_000_000
+ROWS = pd.DataFrame(
+    {"user_id": n % 10, "item_id": n % 9, "timestamp": START + n // 25} for n in range(100)
+)
+
+
+def sides(split, frame):
+    return [sorted(tuple(map(int, row)) for row in side.collect()) for side in split(frame)]
+
+
+@pytest.mark.parametrize("split", [split_random, split_last, split_time])
+def test_a_split_is_complete_disjoint_and_free_of_the_partitioning(spark, split):
+    train, test = sides(split, tables.frame(spark, ROWS, partitions=1))
+    assert [train, test] == sides(split, tables.frame(spark, ROWS[::-1], partitions=7))
+    assert sorted(train + test) == sorted(ROWS.itertuples(index=False, name=None))
+    assert 10 <= len(test) <= 30
+    if split is split_time:
+        assert max(row[2] for row in train) < min(row[2] for row in test)
+    else:
+        assert not {row[:2] for row in train} & {row[:2] for row in test}
+
+
+def test_last_holds_out_the_newest_items_but_never_all(spark):
+    rows = [(1, 1, START), (1, 2, START + 1), (1, 3, START + 2), (1, 1, START + 3), (2, 1, START)]
+    frame = tables.frame(spark, rows, "user_id int, item_id int, timestamp long")
+    assert sides(lambda f: split_last(f, n=2), frame)[0] == [rows[1], rows[4]]
+
+
+def test_time_cuts_at_a_date_in_utc(spark):
+    at = datetime(2023, 11, 14, 22, 13, 22)
+    assert len(sides(lambda f: split_time(f, at=at), tables.frame(spark, ROWS))[1]) == 50
+    with pytest.raises(InputError, match="needs times"):
+        split_time(tables.frame(spark, ROWS).drop("timestamp"))

@@ -1,0 +1,99 @@
+import gc
+import sys
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from recsys_spark import ALS, ConfigError, Dataset, MLlibALS, Runtime
+from recsys_spark.kernels.arrays import stack
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.runtime.workspace import Workspace
+from tests import tables
+
+rng = np.random.default_rng(0)
+LEFT = csr_array(np.float32(rng.integers(1, 5, (11, 9)) * (rng.random((11, 9)) < 0.3)))
+RIGHT = np.float32(rng.integers(-3, 4, (9, 4)))
+
+
+@pytest.fixture(params=[0, 1], ids=["shuffle", "broadcast"])
+def workspace(request, spark):
+    with Workspace(spark, budget_mb=request.param) as workspace:
+        yield workspace
+
+
+def table(workspace, rows, bounds):
+    parts = [rows[a:b] for a, b in pairwise(bounds)]
+    numbers = Blocks.numbers(workspace, len(parts))
+    return Table(numbers.map(lambda b: parts[b]).cache(), np.array(bounds), 1000)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_the_join_multiplies_as_numpy_does(workspace, form):
+    left, right = (
+        table(workspace, LEFT, [0, 4, 4, 11]),
+        table(workspace, form(RIGHT), [0, 0, 2, 5, 9]),
+    )
+    product = right.join(left.parts, lambda matrix, rows: csr_array(matrix @ rows))
+    np.testing.assert_array_equal(stack(product.collect()).toarray(), LEFT @ RIGHT)
+
+
+def test_transpose_and_tiles(workspace):
+    flipped = table(workspace, LEFT, [0, 4, 4, 11]).transpose(np.array([0, 3, 9]))
+    for copy in flipped.everywhere(3).collect():
+        np.testing.assert_array_equal(copy.toarray(), LEFT.toarray().T)
+
+
+def test_reduce_reaches_every_block(spark):
+    with Workspace(spark) as workspace:
+        numbers = Blocks.numbers(workspace, 19).map(lambda b: [b])
+        assert sorted(numbers.reduce(lambda a, b: a + b)) == list(range(19))
+
+
+def test_a_task_has_one_blas_thread_and_only_numeric_libraries(spark):
+    def look(_):
+        import threadpoolctl
+
+        threads = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+        return threads, {"pydantic", "clevercsv"} & set(sys.modules)
+
+    with Dataset(tables.frame(spark, tables.ratings())) as data:
+        ALS(iterations=1).fit(data).recommend().count()
+        assert Blocks.numbers(data.workspace, 8).map(look).collect() == [({1}, set())] * 8
+
+
+def test_models_and_data_leave_nothing_behind(spark, tmp_path):
+    def cached():
+        gc.collect()
+        data.workspace.tidy()
+        return set(spark.sparkContext._jsc.getPersistentRDDs())
+
+    before = set(spark.sparkContext._jsc.getPersistentRDDs())
+    runtime = Runtime(scratch=str(tmp_path), broadcast_mb=0)
+    with Dataset(tables.frame(spark, tables.ratings()), runtime=runtime) as data:
+        ALS(rank=2, iterations=1).fit(data)
+        packed = cached()
+        model = ALS(rank=3, iterations=2).fit(data)
+        MLlibALS(rank=2, iterations=1).fit(data)
+        assert len(cached() - packed) == 1
+        del model
+        assert cached() <= packed and list(tmp_path.iterdir())
+    assert set(spark.sparkContext._jsc.getPersistentRDDs()) <= before
+    assert not list(tmp_path.iterdir()) and spark.sparkContext.getCheckpointDir() is None
+    with pytest.raises(ConfigError, match="closed"):
+        ALS().fit(data)
+
+
+def test_lost_blocks_are_rebuilt_from_the_snapshot(spark):
+    """Every evaluation of this source drops other rows."""
+    rows = spark.range(2000, numPartitions=3).selectExpr("id % 97 user_id", "id % 31 item_id")
+    unstable = rows.where("double(java_method('java.lang.Math', 'random')) < 0.5")
+    with Dataset(unstable, runtime=Runtime(blocks=3, broadcast_mb=0)) as data:
+        top = ALS(rank=2, iterations=1).fit(data).recommend(k=31)
+        first = tables.pandas(top)
+        assert len(first) == data.n_users * data.n_items - data.counts["pairs"]
+        for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+            rdd.unpersist(True)
+        tables.assert_same_lists(tables.pandas(top.select("*")), first)

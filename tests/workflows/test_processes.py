@@ -1,0 +1,114 @@
+"""Jobs as processes of their own: installed, submitted, killed and run side by side."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+from recsys_spark import Dataset, ItemKNN, load_model
+from tests import tables
+
+ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
+RATINGS = tables.ratings()
+
+
+def start(command, folder, **environment):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYSPARK_")}
+    inherited["PATH"] = f"{BIN}{os.pathsep}{inherited['PATH']}"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return psutil.Popen(list(map(str, command)), cwd=folder, env=inherited | environment, **pipes)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=300)
+    assert process.returncode == 0, out + err
+    return out, err
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = tmp_path_factory.mktemp("source")
+    shutil.copytree(
+        ROOT / "recsys_spark", source / "recsys_spark", ignore=lambda *_: ["__pycache__"]
+    )
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, source)
+    finish(start([sys.executable, "-m", "build", "--wheel", "--no-isolation"], source))
+    return next((source / "dist").glob("*.whl"))
+
+
+def test_spark_submit_ships_a_zip_and_writes_to_another_filesystem(spark, wheel, tmp_path):
+    """With no writable home, a small result limit, and more users than fit the budget."""
+    ids = "md5(string(id div 2)) AS user_id", "pmod(hash(id), 50) AS item_id"
+    rows = spark.range(400_000, numPartitions=2).selectExpr(*ids)
+    rows.write.parquet(str(tmp_path / "events"))
+    (tmp_path / "disk").mkdir()
+    mount = "fs.viewfs.mounttable.test.link./data", (tmp_path / "disk").as_uri()
+    command = [
+        BIN / "spark-submit", "--master", "local[2]", "--py-files", shutil.copy(wheel, tmp_path / "package.zip"),
+        "--conf", "spark.driver.maxResultSize=1m", "--conf", "spark.hadoop.{}={}".format(*mount),
+        ROOT / "jobs" / "run.py", "--interactions", "events", "--output", "viewfs://test/data/out",
+        "--run-id", "night", "--set", "models.knn.algorithm=item_knn",
+        "--set", "models.als={algorithm='als', rank=4, iterations=1}",
+        "--set", "recommend={model='knn', k=2}", "--set", "spark.driver.maxResultSize=1",
+    ]  # fmt: skip
+    out, _ = finish(start(command, tmp_path, HOME="/dev/null", XDG_CACHE_HOME="/dev/null"))
+    assert out.splitlines()[-1] == "viewfs://test/data/out/runs/night"
+    assert (tmp_path / "disk/out/LATEST").read_text() == "night\n"
+
+    spark.conf.set(*mount)
+    with Dataset(rows) as data:
+        written = spark.read.parquet(f"{tmp_path}/disk/out/runs/night/recommendations")
+        model = load_model("viewfs://test/data/out/runs/night/models", data, "knn")
+        assert model.algorithm == ItemKNN() and written.count() == 400_000
+        assert model.recommend(k=2).drop("source").subtract(written.drop("source")).count() == 0
+
+
+def test_an_installed_job_survives_a_kill_and_a_rival(wheel, tmp_path):
+    site, runs = tmp_path / "site", tmp_path / "out" / "runs"
+    finish(
+        start(
+            [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel], tmp_path
+        )
+    )
+    RATINGS.to_parquet(tmp_path / "ratings.parquet")
+
+    def run(name):
+        arguments = f"run --interactions ratings.parquet --run-id {name} --set models.m.algorithm=popularity"
+        return start(
+            [site / "bin" / "recsys-spark", *arguments.split()], tmp_path, PYTHONPATH=str(site)
+        )
+
+    def published():
+        folder = runs / (tmp_path / "out" / "LATEST").read_text().strip()
+        assert json.loads((folder / "manifest.json").read_text())["published"]
+        assert len(pd.read_parquet(folder / "recommendations")) == 600
+        return folder.name
+
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "LATEST").write_text("earlier\n")
+    doomed = run("retried")
+    while doomed.poll() is None and not (runs / "retried" / "recommendations").exists():
+        time.sleep(0.005)
+    for process in [doomed, *doomed.children(recursive=True)]:
+        process.send_signal(signal.SIGKILL)
+    doomed.communicate()
+    assert (tmp_path / "out" / "LATEST").read_text() == "earlier\n"
+
+    for out, err in map(finish, [run("retried"), run("rival")]):
+        assert len(out.splitlines()) == 1 and "WARN" not in err and len(err.splitlines()) < 15
+    assert published() in ("retried", "rival")
+    assert {p.name for p in (runs / "retried").iterdir()} == {
+        "manifest.json",
+        "models",
+        "recommendations",
+    }
+    assert len(pd.read_parquet(runs / "retried" / "recommendations")) == 600
