@@ -111,7 +111,7 @@ class Config(Settings):
         """TOML reads spark.ui.port as nested tables, and Spark wants only text."""
         if not isinstance(properties, dict):
             return properties
-        flat = {}
+        flat: dict[str, str] = {}
         for key, value in properties.items():
             if isinstance(value, dict):
                 flat |= cls._flatten({f"{key}.{inner}": each for inner, each in value.items()})

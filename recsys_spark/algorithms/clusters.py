@@ -1,12 +1,14 @@
 """Spherical k-means over users' histories (Dhillon and Modha 2001), by the sparse join."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.algorithms.factors import random_items
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.kernels.arrays import lengths
+from recsys_spark.kernels.arrays import lengths, unit_rows
 from recsys_spark.kernels.objective import Objective
 from recsys_spark.kernels.weighting import inverse, ones
 from recsys_spark.runtime.blocks import Blocks
@@ -20,7 +22,10 @@ def find_centroids(data: Dataset, count: int, seed: int) -> Table:
     seen = data.user_table(data.everyone.seen.map(ones))
     by_item = seen.transpose(data.item_bounds).cache()
     start = random_items(Objective("matrix", count), data, seed, size=1.0)
-    centroids = start.map(lambda rows: rows[:, :count]).keep()
+    # At right angles to what everyone has, or one cluster could attract all users at once.
+    common = data.per_item(unit_rows(data.census.item_users[None, :])[0])
+    along = start.parts.map(lambda rows, c: c @ rows, common).reduce(np.add)
+    centroids = start.map(lambda rows, c: (rows - np.outer(c, along))[:, :count], common).keep()
 
     def membership(clusters: np.ndarray, matrix: csr_array) -> np.ndarray:
         return np.eye(count, dtype=np.float32)[clusters] * inverse(lengths(matrix), 0.5)[:, None]
@@ -31,7 +36,7 @@ def find_centroids(data: Dataset, count: int, seed: int) -> Table:
         parts = table.join(by_item.parts, lambda matrix, rows: matrix @ rows)
         sums = Table(parts, data.item_bounds, start.size).keep(cut=True)
         scale = inverse(sums.total(lambda rows: np.square(rows, dtype=float).sum(axis=0)), 0.5)
-        centroids = sums.rowwise(lambda rows, by=scale: rows * by)
+        centroids = sums.rowwise(partial(np.multiply, scale))
     return centroids
 
 

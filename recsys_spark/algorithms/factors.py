@@ -101,9 +101,12 @@ def rating_objective(data: Dataset, rank: int, ridge: float, per_entry: float) -
 def implicit_objective(
     data: Dataset, rank: int, strength: float = 1.0, alpha: float | None = None
 ) -> Objective:
-    """The penalty wipes out any pattern whose singular value is below it, so it is set to noise."""
+    """A penalty wipes out any pattern whose singular value is below it, so it follows the noise.
+
+    Part of it grows with a row's entries (Rendle et al. 2022).
+    """
     census = data.census
     alpha = alpha or max(2.0, 0.5 * census.density**-0.5 - 2)
-    ridge = min(census.noise * (1 + alpha) ** 0.5, census.group * (1 + alpha) / 2)
+    level = strength * min(census.noise * (1 + alpha) ** 0.5, census.group * (1 + alpha) / 2)
     confidence = alpha * census.interests / census.interest_sum
-    return Objective("confidence", rank, strength * ridge, confidence=confidence)
+    return Objective("confidence", rank, level / 2, level / 4 / census.group, confidence)

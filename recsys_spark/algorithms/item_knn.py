@@ -16,12 +16,13 @@ class ItemKNN(Neighborhood, ItemWeights):
     name = "item_knn"
     ranking_shrinkage = 10.0
 
-    neighbors: Neighbors = 100
-    """How many similar items each item keeps."""
+    neighbors: Neighbors | None = None
+    """How many similar items each item keeps. The default is 100, or 200 to predict ratings."""
 
     def train(self, state: State, data: Dataset) -> None:
         similarities = self.compare(data, state, users=False).of_items()
-        state.tables[NEIGHBORS] = nearest(similarities, data, self.neighbors).keep()
+        k = self.neighbors or (200 if self.explicit else 100)
+        state.tables[NEIGHBORS] = nearest(similarities, data, k).keep()
 
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
         # Row i lists the items that have i as a neighbour.

@@ -30,7 +30,7 @@ class Popularity(Algorithm):
         state.tables["scores"] = data.item_table(scores[:, None])
 
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
-        known = users.seen.map(lambda seen: np.float32(np.diff(seen.indptr) > 0)[:, None])
+        known = users.seen.map(lambda seen: (np.diff(seen.indptr) > 0).astype(np.float32)[:, None])
         return Dense(known, state.tables["scores"])
 
     def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:

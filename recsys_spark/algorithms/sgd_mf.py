@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -102,7 +103,8 @@ class SGDMF(factors.Factorization):
         if not explicit:
             # BPR has no closed form for a user. On validation data, weighted least squares on its
             # item vectors ranked better than its own user vectors, at this length of the items.
-            objective = factors.implicit_objective(data, self.rank + 2)
+            usual = factors.implicit_objective(data, self.rank + 2)
+            objective = replace(usual, ridge=2 * usual.ridge, ridge_per_entry=0.0)
             scale = (objective.ridge / 2 * objective.rank / np.trace(items.total(gram))) ** 0.5
             items = items.rowwise(lambda rows: rows * np.float32(scale))
         factors.record(state, objective, items, self.rank)

@@ -69,7 +69,7 @@ def ranking_sums(
     rows, count = _rows(gains), len(truth.ids)
     ideal_gain, ideal_place = gains.data[np.lexsort((-gains.data, rows))], _places(rows, count)
     served = np.count_nonzero(wanted[owners[owners >= 0]])
-    totals = Counter(users=np.count_nonzero(wanted), users_served=served)
+    totals = Counter(users=int(np.count_nonzero(wanted)), users_served=int(served))
     for k in cutoffs:
         inside, discount = place <= k, (place <= k) / np.log2(place + 1)
         ideal = (ideal_place <= k) / np.log2(ideal_place + 1)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -58,7 +59,7 @@ def _ranking(
     lists = truth.scatter(_with_ids(table, RANK, order))
     histories = truth.everyone.histories
     gains = histories.map(lambda history: relevant(history, min_rating, gain))
-    sums = histories.map(lambda *all: ranking_sums(*all, cutoffs), gains, truth.catalogue, lists)
+    sums = histories.map(partial(ranking_sums, cutoffs=cutoffs), gains, truth.catalogue, lists)
     result = sums.reduce(operator.add)
 
     users, served = result.totals.pop("users"), result.totals.pop("users_served")

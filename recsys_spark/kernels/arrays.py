@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
-Rows = np.ndarray | csr_array
+Rows: TypeAlias = np.ndarray | csr_array
 """Consecutive rows of a table, dense or sparse."""
 
 ALIGNMENT = 64

@@ -27,8 +27,8 @@ class Location:
         if not re.match(r"/|[A-Za-z][\w+.-]+:/", text):
             text = f"file:{Path(text).expanduser().absolute()}"
         self.spark = spark
-        self._jvm: Any = spark._jvm
-        self._hadoop = self._jvm.org.apache.hadoop.fs
+        jvm: Any = spark._jvm
+        self._jvm, self._hadoop = jvm, jvm.org.apache.hadoop.fs
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._bind(self._hadoop.Path(text))
 

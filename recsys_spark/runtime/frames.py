@@ -33,7 +33,8 @@ def from_frame(workspace: Workspace, frame: DataFrame) -> Blocks[Iterator[pa.Tab
             rdd = workspace.context.parallelize([], 1)._jrdd
 
     def tables(task: Any) -> Iterator[pa.Table]:
-        batches, rows = [], 0
+        batches: list[pa.RecordBatch] = []
+        rows = 0
         for message in task.stream:
             if rows >= _ROWS_IN:
                 yield pa.Table.from_batches(batches, received).cast(schema)
@@ -47,7 +48,7 @@ def from_frame(workspace: Workspace, frame: DataFrame) -> Blocks[Iterator[pa.Tab
 
 def collect_table(workspace: Workspace, frame: DataFrame) -> pa.Table:
     """A whole DataFrame on the driver. Only for a few values per item."""
-    partitions = from_frame(workspace, frame).map(list).collect()
+    partitions: list[list[pa.Table]] = from_frame(workspace, frame).map(list).collect()
     return pa.concat_tables(table for tables in partitions for table in tables)
 
 

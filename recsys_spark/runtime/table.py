@@ -151,7 +151,7 @@ def _used_columns(matrix: csr_array) -> np.ndarray:
 def _renumber(matrix: csr_array) -> csr_array:
     used = _used_columns(matrix)
     numbers = np.cumsum(used, dtype=np.int32) - 1
-    return csr(matrix.data, numbers[matrix.indices], matrix.indptr, np.count_nonzero(used))
+    return csr(matrix.data, numbers[matrix.indices], matrix.indptr, int(used.sum()))
 
 
 def _requests(left: Blocks[csr_array], bounds: np.ndarray) -> Blocks[list[tuple[int, np.ndarray]]]:
@@ -162,7 +162,8 @@ def _requests(left: Blocks[csr_array], bounds: np.ndarray) -> Blocks[list[tuple[
         for to, (first, last) in enumerate(pairwise(bounds)):
             yield to, (number, np.flatnonzero(used[first:last]).astype(np.int32))
 
-    return left.map(ask, left.number).exchange(iter, len(bounds) - 1).map(list).cache()
+    asked: Blocks[Any] = left.map(ask, left.number).exchange(iter, len(bounds) - 1)
+    return asked.map(list).cache()
 
 
 def _reply(part: Rows, requests: list[tuple[int, np.ndarray]], number: int) -> Iterator[Any]:

@@ -48,11 +48,12 @@ def test_als_matches_dense_alternation(spark, data):
     objective = Objective(**model.facts["objective"])
 
     def solve(matrix, other):
-        weights, ridge = 1 + objective.confidence * matrix, objective.ridge * np.eye(3)
+        weights = 1 + objective.confidence * matrix
+        ridges = objective.ridge + objective.ridge_per_entry * (matrix > 0).sum(axis=1)
         return np.array(
             [
-                np.linalg.solve(other.T * w @ other + ridge, other.T * w @ (row > 0))
-                for w, row in zip(weights, matrix, strict=True)
+                np.linalg.solve(other.T * w @ other + ridge * np.eye(3), other.T * w @ (row > 0))
+                for w, ridge, row in zip(weights, ridges, matrix, strict=True)
             ]
         )
 
@@ -140,7 +141,7 @@ def test_an_epoch_visits_each_cell_once_and_a_round_shares_nothing(strata):
 
 @pytest.mark.parametrize("feedback", ["implicit", "explicit"])
 def test_several_strata_learn_as_one_does(data, feedback):
-    settings = {"feedback": feedback, "rank": 4, "iterations": 6, "learning_rate": 0.1, "prior": 0}
+    settings = {"feedback": feedback, "rank": 4, "iterations": 6, "learning_rate": 0.2, "prior": 0}
     one, three = (SGDMF(strata=s, **settings).fit(data).facts["loss"] for s in (1, 3))
     assert three[-1] < 0.9 * three[0] and three[-1] == pytest.approx(one[-1], rel=0.2)
 

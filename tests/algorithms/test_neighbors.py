@@ -94,8 +94,9 @@ def test_user_neighbours_vote_for_their_items(spark, data, name, weighting):
     np.testing.assert_allclose(tables.scores(spark, model, USERS, ITEMS), expected, atol=1e-3)
 
 
-def test_cosine_matches_a_dataframe_self_join(spark, data):
-    rows = tables.frame(spark, RATINGS)
+def test_cosine_matches_a_dataframe_self_join(spark):
+    # Fractional ratings, so that rounding decides no tie.
+    rows = tables.frame(spark, RATINGS.assign(rating=RATINGS.rating + RATINGS.index / 1000))
     norms = rows.groupBy("item_id").agg(F.sqrt(F.sum(F.col("rating") ** 2)).alias("norm"))
     left = rows.join(norms, "item_id").selectExpr("user_id", "item_id", "rating / norm AS x")
     right = left.selectExpr("user_id", "item_id AS similar_item_id", "x AS y")
@@ -104,8 +105,11 @@ def test_cosine_matches_a_dataframe_self_join(spark, data):
     rank = "row_number() OVER (PARTITION BY item_id ORDER BY score DESC, similar_item_id) AS rank"
     ranked = pairs.groupBy("item_id", "similar_item_id").agg(score).selectExpr("*", rank)
     expected = ranked.where("rank <= 5").select("item_id", "similar_item_id", "rank", "score")
-    found = ItemKNN(neighbors=5).fit(data).similar_items(k=10)
-    assert_approx_df_equality(found, expected, 1e-5, ignore_nullable=True, ignore_row_order=True)
+    with Dataset(rows, runtime=Runtime(blocks=3)) as data:
+        found = ItemKNN(neighbors=5).fit(data).similar_items(k=10)
+        assert_approx_df_equality(
+            found, expected, 1e-5, ignore_nullable=True, ignore_row_order=True
+        )
 
 
 def test_an_item_scores_by_its_neighbours_in_the_history(spark, data):

@@ -3,10 +3,10 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -99,7 +99,8 @@ def test_an_installed_job_survives_a_kill_and_a_rival(wheel, tmp_path):
     while doomed.poll() is None and not (runs / "retried" / "recommendations").exists():
         time.sleep(0.005)
     for process in [doomed, *doomed.children(recursive=True)]:
-        process.send_signal(signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     doomed.communicate()
     assert (tmp_path / "out" / "LATEST").read_text() == "earlier\n"
 
