@@ -3,31 +3,41 @@
 from recsys_spark.algorithms import (
     ALS,
     EASE,
+    FM,
     SGDMF,
     SVD,
     Algorithm,
+    Blend,
+    Content,
     ItemKNN,
     MLlibALS,
     Popularity,
     RP3beta,
     UserKNN,
+    default_model,
     load_model,
 )
 from recsys_spark.data.dataset import Dataset, Runtime
+from recsys_spark.data.features import Features
 from recsys_spark.data.signal import Signal
 from recsys_spark.errors import ConfigError, InputError, RecsysError
 from recsys_spark.evaluation.metrics import evaluate
 from recsys_spark.evaluation.splits import split_last, split_random, split_time
 from recsys_spark.model import Model
+from recsys_spark.serving.rules import Rules
 
 __all__ = [
     "ALS",
     "EASE",
+    "FM",
     "SGDMF",
     "SVD",
     "Algorithm",
+    "Blend",
     "ConfigError",
+    "Content",
     "Dataset",
+    "Features",
     "InputError",
     "ItemKNN",
     "MLlibALS",
@@ -35,9 +45,11 @@ __all__ = [
     "Popularity",
     "RP3beta",
     "RecsysError",
+    "Rules",
     "Runtime",
     "Signal",
     "UserKNN",
+    "default_model",
     "evaluate",
     "load_model",
     "split_last",

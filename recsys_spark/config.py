@@ -4,27 +4,44 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pyspark.sql import DataFrame
 
-from recsys_spark.algorithms import Algorithm, default_models, from_settings
+from recsys_spark.algorithms import Algorithm, default_settings, from_settings
 from recsys_spark.data.dataset import Runtime
+from recsys_spark.data.features import Features, Fields
 from recsys_spark.data.signal import Signal
 from recsys_spark.data.source import Source
 from recsys_spark.errors import ConfigError
 from recsys_spark.evaluation.measures import Gain
 from recsys_spark.model import MAX_K
+from recsys_spark.serving.rules import Rules
 from recsys_spark.settings import Settings, suggest
 
 HIDDEN = "***"
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
-class Recommend(Settings):
+class SideTable(Source, Fields):
+    """[items] or [users]."""
+
+    join: list[SideTable] = []
+    """More tables of features, each with an id column and any number of rows per id."""
+
+    def open(self, read: Callable[[Source], DataFrame]) -> list[Features]:
+        own = Features(read(self), **{key: getattr(self, key) for key in Fields.model_fields})
+        return [own, *(features for table in self.join for features in table.open(read))]
+
+
+class Recommend(Rules):
+    allow: str | Source | list[str] | None = None  # type: ignore[assignment]
+    block: str | Source | list[str] | None = None  # type: ignore[assignment]
+    exclude: str | Source | None = None  # type: ignore[assignment]
     model: str | None = None
     """The model to serve. Needed when there are several."""
     k: K = 10
@@ -35,6 +52,8 @@ class Recommend(Settings):
     """Whether to move LATEST. By default it moves unless `users` picks a subset."""
     similar_items: int = Field(0, ge=0, le=MAX_K)
     """Also write this many similar items for each item."""
+    reasons: bool = False
+    """Add the columns reason_model and reason_item_id."""
     show: int = Field(0, ge=0, le=100)
     """Print the lists of this many users in the summary."""
 
@@ -85,8 +104,8 @@ class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
     """Fixes the splits, and each model that has no seed of its own."""
     interactions: Source | None = None
-    items: Source | None = None
-    users: Source | None = None
+    items: SideTable | None = None
+    users: SideTable | None = None
     signal: Signal = Signal()
     models: dict[str, Annotated[Algorithm, BeforeValidator(from_settings)]]
     recommend: Recommend = Recommend()
@@ -99,11 +118,11 @@ class Config(Settings):
     @model_validator(mode="before")
     @classmethod
     def _complete_models(cls, values: dict[str, Any]) -> dict[str, Any]:
-        models = values.get("models") or default_models()
+        models = values.get("models") or {"default": default_settings("items" in values)}
         if not isinstance(models, dict) or not all(isinstance(m, dict) for m in models.values()):
             raise ValueError("each model is a table with a name of its own, such as [models.als].")
         seed = {"seed": values["seed"]} if "seed" in values else {}
-        return values | {"models": {name: seed | model for name, model in models.items()}}
+        return values | {"models": {name: _with_members(name, models, seed, []) for name in models}}
 
     @field_validator("spark", mode="before")
     @classmethod
@@ -125,6 +144,27 @@ class Config(Settings):
         dumped = self.model_dump(mode="json", exclude={"models"}, exclude_none=True)
         models = {name: model.settings() for name, model in self.models.items()}
         return dict(_hide_secrets(dumped), models=models)
+
+
+def _with_members(
+    name: str, models: dict[str, dict[str, Any]], seed: dict[str, Any], within: list[str]
+) -> dict[str, Any]:
+    """A model's settings. The names of a blend's members become those models' own settings."""
+    if name in within:
+        raise ValueError(f"the blend '{name}' contains itself: {' > '.join([*within, name])}.")
+    if name not in models:
+        raise ValueError(
+            f"the blend '{within[-1]}' names '{name}', which is no model. {suggest(name, models)}"
+        )
+    model = seed | models[name]
+    names = model.get("members", model.get("weights"))
+    if model.get("algorithm") == "blend" and isinstance(
+        names, list if "members" in model else dict
+    ):
+        model["members"] = {
+            each: _with_members(each, models, seed, [*within, name]) for each in names
+        }
+    return model
 
 
 def choose_model(wanted: str | None, names: Iterable[str], key: str) -> str:
@@ -173,7 +213,7 @@ def _problems(error: ValidationError) -> list[str]:
     lines = []
     for problem in error.errors():
         # Pydantic also reports each branch of a union, under the name of its type.
-        if problem["loc"][-1:] != ("str",):
+        if problem["loc"][-1:] not in [("str",), ("list[str]",)]:
             where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
             lines.append(f"{where or 'config'}: {problem['msg'].removeprefix('Value error, ')}")
     return lines

@@ -19,9 +19,21 @@ from recsys_spark.errors import ConfigError
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.frames import to_frame
-from recsys_spark.schema import ITEM, PREDICTION, RANK, SCORE, SIMILAR_ITEM, SOURCE, USER
+from recsys_spark.runtime.table import Table
+from recsys_spark.schema import (
+    ITEM,
+    PREDICTION,
+    RANK,
+    REASON_ITEM,
+    REASON_MODEL,
+    SCORE,
+    SIMILAR_ITEM,
+    SOURCE,
+    USER,
+)
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving import lists, pairs
+from recsys_spark.serving.rules import Rules
 from recsys_spark.state import State
 
 MAX_K = 10_000
@@ -32,11 +44,10 @@ class Recipe(Protocol):
 
     @property
     def name(self) -> str: ...
-    @property
-    def knows_new_users(self) -> bool: ...
     def settings(self) -> dict[str, Any]: ...
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer: ...
-    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer: ...
+    def item_scorer(self, state: State, data: Dataset) -> Scorer: ...
+    def influences(self, state: State, data: Dataset, name: str) -> dict[str, Table]: ...
 
 
 @dataclass(eq=False)
@@ -60,15 +71,25 @@ class Model:
     def predicts_ratings(self) -> bool:
         return self.state.baseline is not None
 
-    def recommend(self, k: int = 10, users: DataFrame | None = None) -> DataFrame:
-        """user_id, item_id, rank, score, source: the best k unseen items for everyone or `users`."""
-        return self.lists_frame(self.lists(k, self.data.audience(users), self.algorithm.name))
+    def recommend(
+        self,
+        k: int = 10,
+        users: DataFrame | None = None,
+        *,
+        rules: Rules | None = None,
+        reasons: bool = False,
+    ) -> DataFrame:
+        """user_id, item_id, rank, score, source: the best k unseen items for everyone or `users`.
 
-    def similar_items(self, k: int = 10) -> DataFrame:
+        `reasons` adds reason_model, and reason_item_id: the liked item that lies behind the row.
+        """
+        tables = self.lists(k, users, rules or Rules(), reasons, self.algorithm.name)
+        return self.lists_frame(tables, reasons)
+
+    def similar_items(self, k: int = 10, *, rules: Rules | None = None) -> DataFrame:
         """item_id, similar_item_id, rank, score: at most k for each item."""
-        data = self.data
-        scorer = self.algorithm.item_scorer(self.state, data, _checked(k))
-        tables = lists.similar_items(scorer, data.item_bounds, data.catalogue, data.numbers, k)
+        scorer = self.algorithm.item_scorer(self.state, self.data)
+        tables = lists.similar_items(scorer, self.data, _checked(k), rules or Rules())
         return self._frame(tables, ITEM, SIMILAR_ITEM, RANK, SCORE)
 
     def predict(self, frame: DataFrame) -> DataFrame:
@@ -83,26 +104,31 @@ class Model:
         """Write Parquet and JSON to a new folder, for `load_model`."""
         save_models({self.algorithm.name: self}, Location(self.data.workspace.spark, path))
 
-    def lists(self, k: int, users: Audience, source: str) -> Blocks[pa.Table]:
-        data, scorer = self.data, self.algorithm.scorer(self.state, self.data, users)
-        return lists.recommendations(
-            scorer, users, data.catalogue, data.popularity, _checked(k), source
-        )
+    def lists(
+        self, k: int, users: DataFrame | None, rules: Rules, reasons: bool, name: str
+    ) -> Blocks[pa.Table]:
+        """`recommend` as blocks, with `name` as the source."""
+        k, audience = _checked(k), self.data.audience(users)
+        scorer = self.algorithm.scorer(self.state, self.data, audience)
+        influences = self.algorithm.influences(self.state, self.data, name) if reasons else {}
+        return lists.recommendations(scorer, self.data, audience, k, rules, name, influences)
 
-    def lists_frame(self, tables: Blocks[pa.Table]) -> DataFrame:
-        return self._frame(tables, USER, ITEM, RANK, SCORE, SOURCE)
+    def lists_frame(self, tables: Blocks[pa.Table], reasons: bool) -> DataFrame:
+        more = [REASON_MODEL, REASON_ITEM] * reasons
+        return self._frame(tables, USER, ITEM, RANK, SCORE, SOURCE, *more)
 
     @cached_property
     def _scale(self) -> Shared[pairs.RatingScale] | None:
         baseline, scale = self.state.baseline, self.data.reading.scale
         if baseline is None or scale is None:
             return None
-        known, new_users = self.state.trained, self.algorithm.knows_new_users
-        return self.data.share(pairs.RatingScale(*scale, baseline, known, new_users))
+        return self.data.share(pairs.RatingScale(*scale, baseline, self.state.trained))
 
     def _frame(self, tables: Blocks[pa.Table], *names: str) -> DataFrame:
         types: dict[str, DataType] = self.data.id_types | {
             SIMILAR_ITEM: self.data.id_types[ITEM],
+            REASON_ITEM: self.data.id_types[ITEM],
+            REASON_MODEL: StringType(),
             RANK: IntegerType(),
             SOURCE: StringType(),
         }

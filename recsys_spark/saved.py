@@ -1,6 +1,7 @@
 """The stored form of one or more models that were trained on the same data.
 
     items/        Parquet, a row per item: item_id, index, and the columns of each state
+    arrays/       Parquet, a row per other array: name, bytes; models.json has its type and shape
     models.json   format version, rating scale, each model's settings, each state's facts
 
 State n has the columns `s<n>_trained` and `s<n>_bias`, and for each table the lists
@@ -13,6 +14,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ from recsys_spark.data.rows import find
 from recsys_spark.errors import InputError
 from recsys_spark.kernels import columnar
 from recsys_spark.kernels.arrays import group_rows
-from recsys_spark.runtime.blocks import Shared
+from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.frames import collect_table, from_frame, to_frame
 from recsys_spark.runtime.table import Table
@@ -36,6 +38,7 @@ from recsys_spark.state import NEIGHBORS, State
 
 FORMAT_VERSION = 1
 _INDEX, _LISTING = "index", "models.json"
+_CELLS = T.StructType().add("name", T.StringType()).add("bytes", T.BinaryType())
 
 
 def save(models: dict[str, tuple[dict[str, Any], State]], data: Dataset, folder: Location) -> None:
@@ -64,6 +67,14 @@ def save(models: dict[str, tuple[dict[str, Any], State]], data: Dataset, folder:
 
     tables = data.numbers.map(rows, data.catalogue, data.share(vectors), *parts)
     to_frame(tables, schema).write.parquet((folder / "items").uri)
+    arrays = {
+        f"s{n}_{name}": a for n, state in enumerate(states) for name, a in state.arrays.items()
+    }
+    if arrays:
+        cells = Blocks.numbers(data.workspace, 1).map(
+            lambda _, table: table, data.share(columnar.to_cells(arrays))
+        )
+        to_frame(cells, _CELLS).write.parquet((folder / "arrays").uri)
     listing = {
         "format_version": FORMAT_VERSION,
         "rating_scale": data.reading.scale,
@@ -76,6 +87,7 @@ def save(models: dict[str, tuple[dict[str, Any], State]], data: Dataset, folder:
                 "facts": state.facts,
                 "mean": state.baseline and state.baseline.mean,
                 "tables": {name: shapes[n, name]()[0] for name in state.tables},
+                "arrays": {name: [a.dtype.str, a.shape] for name, a in state.arrays.items()},
                 "members": [states.index(member) for member in state.members],
             }
             for n, state in enumerate(states)
@@ -118,13 +130,23 @@ def load(
         vector[places.value] = stored
         return vector
 
+    @cache
+    def cells() -> dict[str, bytes]:
+        stored = data.workspace.spark.read.parquet((folder / "arrays").literal)
+        return columnar.from_cells(collect_table(data.workspace, stored))
+
+    @cache
     def restore(n: int) -> State:
         entry = listing["states"][n]
         tables = {
             table: _read_table(frame, f"s{n}_{table}", shape, table == NEIGHBORS, places, data)
             for table, shape in entry["tables"].items()
         }
-        state = State(tables, entry["facts"], [restore(m) for m in entry["members"]])
+        arrays = {
+            name: np.frombuffer(cells()[f"s{n}_{name}"], dtype).reshape(shape)
+            for name, (dtype, shape) in entry["arrays"].items()
+        }
+        state = State(tables, entry["facts"], arrays, [restore(m) for m in entry["members"]])
         baseline = (
             None if entry["mean"] is None else Baseline(entry["mean"], per_item(f"s{n}_bias"))
         )

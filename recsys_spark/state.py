@@ -20,6 +20,8 @@ class State:
     """A row per item, cut at the data set's item bounds."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Small values that JSON can hold. They also go to the manifest."""
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    """Anything else, such as a vocabulary."""
     members: list[State] = field(default_factory=list)
     baseline: Baseline | None = None
     """Present if the model predicts ratings."""

@@ -6,7 +6,10 @@ from typing import Any
 from recsys_spark import saved
 from recsys_spark.algorithms.als import ALS
 from recsys_spark.algorithms.base import Algorithm
+from recsys_spark.algorithms.blend import Blend
+from recsys_spark.algorithms.content import Content
 from recsys_spark.algorithms.ease import EASE
+from recsys_spark.algorithms.fm import FM
 from recsys_spark.algorithms.item_knn import ItemKNN
 from recsys_spark.algorithms.mllib_als import MLlibALS
 from recsys_spark.algorithms.popularity import Popularity
@@ -29,6 +32,9 @@ _ALL: list[type[Algorithm]] = [
     MLlibALS,
     SGDMF,
     SVD,
+    FM,
+    Content,
+    Blend,
 ]
 ALGORITHMS = {kind.name: kind for kind in _ALL}
 
@@ -40,6 +46,12 @@ def from_settings(settings: dict[str, Any]) -> Algorithm:
     if name not in ALGORITHMS:
         problem = f"unknown algorithm '{name}'" if name else "`algorithm` is missing"
         raise ValueError(f"{problem}. {suggest(name, ALGORITHMS)}")
+    if isinstance(members := rest.get("members"), dict):
+        seed = {"seed": rest["seed"]} if "seed" in rest else {}
+        rest["members"] = {
+            key: from_settings(seed | each) if isinstance(each, dict) else each
+            for key, each in members.items()
+        }
     return ALGORITHMS[name](**rest)
 
 
@@ -54,6 +66,12 @@ def load_model(path: str | Path, data: Dataset, name: str | None = None) -> Mode
     return Model(algorithm, state, data)
 
 
-def default_models() -> dict[str, dict[str, Any]]:
-    """The [models] of a config that has none."""
-    return {"als": {"algorithm": "als"}}
+def default_model(*, content: bool = False) -> Algorithm:
+    """What a config with no [models] trains; with `content` if it has [items]."""
+    return from_settings(default_settings(content))
+
+
+def default_settings(content: bool) -> dict[str, Any]:
+    weights = {"als": 1.0, "item_knn": 0.4} | ({"content": 0.1} if content else {})
+    members = {name: {"algorithm": name} for name in weights}
+    return {"algorithm": "blend", "members": members, "weights": weights}

@@ -13,10 +13,14 @@ from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.errors import InputError
 from recsys_spark.model import Model
+from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.baseline import Baseline
 from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.serving.lists import other_items
 from recsys_spark.settings import Settings
 from recsys_spark.state import State
+
+_REASON_NEIGHBORS = 200
 
 Feedback = Literal["implicit", "explicit"]
 Rank = Annotated[int, Field(ge=1, le=1024)]
@@ -28,7 +32,6 @@ class Algorithm(Settings):
     """The settings of a model, and how to train and apply it."""
 
     name: ClassVar[str]
-    knows_new_users: ClassVar[bool] = False
 
     feedback: Feedback = "implicit"
     """With "implicit" a model ranks by interest; with "explicit" it predicts ratings."""
@@ -76,8 +79,16 @@ class Algorithm(Settings):
         """Scores for `users`, from their histories."""
 
     @abstractmethod
-    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
         """Similarities, with the item blocks as rows."""
+
+    def influence(self, state: State, data: Dataset) -> Table:
+        """Items by items, for reasons: row j holds how much each item of a history does for j."""
+        return nearest(self.item_scorer(state, data), data, _REASON_NEIGHBORS)
+
+    def influences(self, state: State, data: Dataset, name: str) -> dict[str, Table]:
+        """The influence of each model that may get the credit for a recommendation."""
+        return {name: self.influence(state, data).keep()}
 
     def adopt(self, state: State, data: Dataset) -> None:
         """Extend a state that was just loaded to the items that are new in `data`."""
@@ -85,6 +96,13 @@ class Algorithm(Settings):
     def active(self, data: Dataset) -> np.ndarray:
         """Whether each item has anything for this model to learn from."""
         return (data.census.item_ratings if self.explicit else data.census.item_users) > 0
+
+
+def nearest(scorer: Scorer, data: Dataset, k: int) -> Table:
+    """Items by items, with the best k other items in each row."""
+    width, k = data.n_items, min(k, data.n_items)
+    lists = scorer.top(other_items(data), k)
+    return Table(lists.map(lambda top: top.matrix(width)), data.item_bounds, 8 * (k + 1) * width)
 
 
 def fit_baseline(data: Dataset) -> Baseline:

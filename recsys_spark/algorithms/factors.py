@@ -33,10 +33,8 @@ class Factorization(Algorithm):
         vectors = half_step(objective, matrix, items, users=True)
         return Dense(vectors.map(objective.for_scoring, matrix), items)
 
-    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
-        rank = state.facts["rank"]
-        directions = state.tables[FACTORS].map(lambda rows: unit_rows(rows[:, :rank])).keep()
-        return Dense(directions.parts, directions)
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+        return by_cosine(state.tables[FACTORS], np.arange(state.facts["rank"]))
 
     def adopt(self, state: State, data: Dataset) -> None:
         """Solve for users from the items that the model knows, then for the other items."""
@@ -58,6 +56,11 @@ def record(state: State, objective: Objective, items: Table, rank: int | None = 
     """Store item vectors. Their first `rank` columns say what the item is like."""
     state.tables[FACTORS] = items
     state.facts |= {"rank": rank or objective.rank, "objective": asdict(objective)}
+
+
+def by_cosine(items: Table, columns: np.ndarray) -> Scorer:
+    directions = items.map(lambda rows: unit_rows(rows[:, columns])).keep()
+    return Dense(directions.parts, directions)
 
 
 def vectors_table(

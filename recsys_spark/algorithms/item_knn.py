@@ -1,10 +1,11 @@
 """Item neighbours: Sarwar et al. 2001 to rank, Koren 2010 for ratings."""
 
-from recsys_spark.algorithms.base import Neighbors
-from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood, capped, nearest
+from recsys_spark.algorithms.base import Neighbors, nearest
+from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood, capped
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.measure import Form, Measure
+from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.state import NEIGHBORS, State
@@ -35,3 +36,6 @@ class ItemKNN(Neighborhood, ItemWeights):
         offsets = users.ratings.map(lambda ratings, b: b.users(ratings), baseline)
         mean = Measure(Form.MEAN_OF_LEFT, self.damping, floor=float("-inf"))
         return Sparse(residuals, votes, mean, offsets, data.item_table(state.baseline.items))
+
+    def influence(self, state: State, data: Dataset) -> Table:
+        return state.tables[NEIGHBORS]

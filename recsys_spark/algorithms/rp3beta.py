@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from recsys_spark.algorithms.base import Neighbors
-from recsys_spark.algorithms.similarity import MAX_POSTINGS, ItemWeights, capped, nearest
+from recsys_spark.algorithms.base import Neighbors, nearest
+from recsys_spark.algorithms.similarity import MAX_POSTINGS, ItemWeights, capped
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.kernels.arrays import per_entry, row_sums, with_values
+from recsys_spark.kernels.arrays import row_sums, scaled_rows
 from recsys_spark.kernels.weighting import inverse
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.state import NEIGHBORS, State
@@ -33,8 +33,7 @@ class RP3beta(ItemWeights):
         alpha, beta, by_item = self.alpha, self.beta, data.by_item(explicit=False)
 
         def step(matrix: csr_array) -> csr_array:
-            chances = matrix.data * per_entry(matrix, inverse(row_sums(matrix, matrix.data)))
-            return with_values(matrix, chances**alpha)
+            return scaled_rows(matrix, inverse(row_sums(matrix, matrix.data))).power(alpha)
 
         longest = data.census.block_longest.max()
         onward = data.by_user(explicit=False).map(step)

@@ -26,7 +26,7 @@ from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
-from recsys_spark.serving.lists import themselves
+from recsys_spark.serving.lists import each_item
 from recsys_spark.state import NEIGHBORS, State
 
 Name = Literal[
@@ -101,8 +101,11 @@ class ItemWeights(Algorithm):
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
         return Sparse(users.interest, state.tables[NEIGHBORS])
 
-    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
-        return Sparse(themselves(data.numbers, data.item_bounds), state.tables[NEIGHBORS])
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+        return Sparse(each_item(data), state.tables[NEIGHBORS])
+
+    def influence(self, state: State, data: Dataset) -> Table:
+        return state.tables[NEIGHBORS].transpose(data.item_bounds)
 
 
 def _form(name: Name, explicit: bool, total: int) -> tuple[Form, Statistic | None]:
@@ -176,10 +179,3 @@ def shared_users(data: Dataset, seed: int) -> Scorer:
     """Plain cosine between items, for models that have no similarity of their own."""
     form, statistic = _form("cosine", False, data.n_users)
     return Comparison(data, False, [], Measure(form), statistic, MAX_POSTINGS, seed).of_items()
-
-
-def nearest(scorer: Scorer, data: Dataset, k: int) -> Table:
-    """Items by items, with the best k other items in each row."""
-    width, k = data.n_items, min(k, data.n_items)
-    lists = scorer.top(themselves(data.numbers, data.item_bounds), k)
-    return Table(lists.map(lambda top: top.matrix(width)), data.item_bounds, 8 * (k + 1) * width)

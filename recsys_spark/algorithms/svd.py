@@ -43,7 +43,9 @@ class SVD(factors.Factorization):
         if state.baseline:
             matrix = matrix.map(lambda m, b: b.residuals(m), data.share(state.baseline))
         by_user = data.user_table(matrix).cache()
-        values, directions = self._decompose(by_user, data)
+        values, directions = decompose(
+            by_user, data, self.rank or _AUTOMATIC_RANK, self.iterations, self.seed
+        )
         rank = self.rank or _above_noise(values, by_user, data)
         values = values[:rank]
         objective = Objective("matrix", len(values))
@@ -59,25 +61,30 @@ class SVD(factors.Factorization):
         factors.record(state, objective, items)
         state.facts["singular_values"] = values.tolist()
 
-    def _decompose(self, by_user: Table, data: Dataset) -> tuple[np.ndarray, Table]:
-        """Singular values, falling, and the right singular vectors."""
-        wide = Objective("matrix", (self.rank or _AUTOMATIC_RANK) + _SPARE)
-        by_item = by_user.transpose(data.item_bounds).cache()
-        basis = factors.random_items(replace(wide, rank=wide.width), data, self.seed, 1.0).keep()
-        for iteration in range(1, self.iterations + 1):
-            log.info("iteration %d of %d", iteration, self.iterations)
-            # With U orthonormal, the singular values and vectors of A'U approach those of A.
-            for matrix, users in (by_user, True), (by_item, False):
-                parts = basis.join(matrix.parts, lambda block, rows: block @ rows)
-                product = factors.vectors_table(wide, parts, data, users)
-                values, basis = _orthonormal(product.keep(cut=iteration % 4 == 0))
-        return values, basis
+
+def decompose(
+    by_user: Table, data: Dataset, rank: int, iterations: int, seed: int
+) -> tuple[np.ndarray, Table]:
+    """Singular values, falling, and the right singular vectors."""
+    wide = Objective("matrix", rank + _SPARE)
+    by_item = by_user.transpose(data.item_bounds).cache()
+    basis = factors.random_items(replace(wide, rank=wide.width), data, seed, 1.0).keep()
+    for iteration in range(1, iterations + 1):
+        log.info("iteration %d of %d", iteration, iterations)
+        # With U orthonormal, the singular values and vectors of A'U approach those of A.
+        for matrix, users in (by_user, True), (by_item, False):
+            parts = basis.join(matrix.parts, lambda block, rows: block @ rows)
+            product = factors.vectors_table(wide, parts, data, users)
+            values, basis = _orthonormal(product.keep(cut=iteration % 4 == 0))
+    return values, basis
 
 
 def _orthonormal(table: Table) -> tuple[np.ndarray, Table]:
     """The singular values and left singular vectors of a tall table, from its Gram matrix."""
     squares, vectors = np.linalg.eigh(table.total(lambda rows: gram(rows.astype(np.float64))))
     values, vectors = np.sqrt(np.maximum(squares[::-1], 0)), vectors[:, ::-1]
+    # Rounding can flip an eigenvector, so each is turned to have its largest entry positive.
+    vectors = vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(len(vectors))])
     kept = max(1, np.count_nonzero(values > _NEGLIGIBLE * values[0]))
     turn = (vectors[:, :kept] / np.maximum(values[:kept], 1e-30)).astype(np.float32)
     return values[:kept], table.rowwise(lambda rows: rows @ turn)

@@ -11,6 +11,7 @@ from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels import arrays
 from recsys_spark.kernels.hashing import mix
+from recsys_spark.kernels.limits import Limits
 from recsys_spark.kernels.measure import Form, Measure
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.scorers.protocol import Scorer
@@ -47,7 +48,7 @@ class UserKNN(Neighborhood):
         mean = Measure(Form.MEAN_OF_RIGHT, self.damping, floor=float("-inf"))
         return Sparse(neighbors, centred, mean, means, zeros)
 
-    def item_scorer(self, state: State, data: Dataset, k: int) -> Scorer:
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
         return shared_users(data, self.seed)
 
     def _neighbors(self, state: State, data: Dataset, users: Audience) -> Blocks[csr_array]:
@@ -69,11 +70,12 @@ class UserKNN(Neighborhood):
             postings = candidates.transpose(data.item_bounds * count).cache()
         longest = max(data.census.item_users.max(), data.census.item_ratings.max())
         postings = capped(postings, self.max_postings, longest, "items have", "users", self.seed)
+        others = data.themselves(users).map(Limits)
         k, width = (
             min(self.neighbors or (300 if self.explicit else 100), data.n_users),
             data.n_users,
         )
-        top = comparison.scorer(read(users), candidates, postings).top(data.themselves(users), k)
+        top = comparison.scorer(read(users), candidates, postings).top(others, k)
         return top.map(lambda lists: lists.matrix(width))
 
     def _sampled(self, rows: Blocks[csr_array], data: Dataset) -> Blocks[csr_array]:

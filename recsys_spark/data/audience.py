@@ -13,7 +13,8 @@ class Audience:
         self.histories, self.reading = histories, reading
         self.seen = histories.map(lambda history: history.seen)
         self.interest = histories.map(lambda history: history.interest(reading))
-        self.ratings = histories.map(History.ratings)
+        self.ratings = histories.map(lambda history: history.ratings(reading))
+        self.opinion = histories.map(lambda history: history.opinion(reading))
 
     def signal(self, explicit: bool) -> Blocks[csr_array]:
         return self.ratings if explicit else self.interest

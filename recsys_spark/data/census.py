@@ -20,12 +20,15 @@ class Census:
     rating_squares: float
     item_users: np.ndarray
     """How many users show interest in each item."""
+    item_trend: np.ndarray
+    """The same, with a user counting less the longer ago that was."""
     item_ratings: np.ndarray
     item_rating_sums: np.ndarray
 
     @staticmethod
-    def of(history: History, number: int, count: int, reading: Reading) -> Census:
-        interest, ratings = history.interest(reading), history.ratings()
+    def of(history: History, number: int, count: int, reading: Reading, half_life: float) -> Census:
+        interest, ratings = history.interest(reading), history.ratings(reading)
+        recent = history.recent(reading, half_life, None)
         here = np.arange(count) == number
         return Census(
             block_users=here * len(history.ids),
@@ -34,6 +37,7 @@ class Census:
             interest_sum=float(interest.data.sum(dtype=np.float64)),
             rating_squares=float(np.square(ratings.data, dtype=np.float64).sum()),
             item_users=column_sums(interest),
+            item_trend=column_sums(recent, recent.data),
             item_ratings=column_sums(ratings),
             item_rating_sums=column_sums(ratings, ratings.data),
         )

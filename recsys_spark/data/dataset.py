@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 from recsys_spark.data import clean, pack
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.census import Census
+from recsys_spark.data.features import Tables, as_features
 from recsys_spark.data.history import History, Reading
 from recsys_spark.data.rows import UserRows, find, route, scatter
 from recsys_spark.data.signal import Signal
@@ -52,6 +53,8 @@ class Runtime(Settings):
 class Dataset:
     """A snapshot of `interactions`, with optional tables of `items` and `users`.
 
+    Each of those is a DataFrame, a `Features`, or a list whose first table lists them all.
+
     It holds caches and scratch files until `close`, the end of a `with` block, or exit.
     """
 
@@ -59,8 +62,8 @@ class Dataset:
         self,
         interactions: DataFrame,
         *,
-        items: DataFrame | None = None,
-        users: DataFrame | None = None,
+        items: Tables | None = None,
+        users: Tables | None = None,
         signal: Signal | None = None,
         runtime: Runtime | None = None,
     ) -> None:
@@ -69,8 +72,13 @@ class Dataset:
         frame = self.signal.apply(clean.interactions(interactions))
         self.columns = frame.columns
         self.id_types = {role: frame.schema[role].dataType for role in (USER, ITEM)}
-        self.items = None if items is None else self.conform(clean.keyed(items, ITEM))
-        self.users = None if users is None else self.conform(clean.keyed(users, USER))
+        self.features = {
+            role: [table.keyed(role, self.conform) for table in as_features(tables)]
+            for role, tables in ((ITEM, items), (USER, users))
+        }
+        self.items, self.users = (
+            each[0].frame if each else None for each in self.features.values()
+        )
         try:
             self._pack(frame, runtime.blocks)
         except BaseException:
@@ -90,10 +98,13 @@ class Dataset:
         work, cores = found.rows + _ROW_WORK * found.users, self.workspace.cores
         count = count or min(-(-work // _LEAST_WORK), cores * -(-work // (cores * _MOST_WORK)))
         width, period = len(catalogue.value), self.period or (0.0, 0.0)
-        half_life = self.signal.half_life_days
+        period, half_life = (period[0], self.signal.now or period[1]), self.signal.half_life_days
         rows = route(chunks.map(pack.number_items, catalogue), count)
         histories = rows.map(lambda each: pack.merge(each, width, period, half_life)).cache_now()
-        reading = Reading(self.signal.damping, self.signal.min_rating, found.ranges.get(RATING))
+        signal = self.signal
+        reading = Reading(
+            signal.damping, signal.min_rating, found.ranges.get(RATING), signal.window_days
+        )
         self._adopt(histories, catalogue, reading)
 
     def _list_items(self, active: pa.Array) -> pa.Array:
@@ -113,7 +124,10 @@ class Dataset:
     ) -> None:
         self.catalogue, self.reading, count = catalogue, reading, histories.count
         self.everyone, self.numbers = Audience(histories, reading), histories.number
-        counted = histories.map(lambda h, b: Census.of(h, b, count, reading), self.numbers)
+        half_life = self.trend_days
+        counted = histories.map(
+            lambda h, b: Census.of(h, b, count, reading, half_life), self.numbers
+        )
         self.census = census = counted.reduce(Census.__add__)
         self.user_bounds = starts_of(census.block_users)
         work = np.maximum(census.item_users, census.item_ratings) + _ROW_WORK
@@ -121,7 +135,8 @@ class Dataset:
         self.fitted: WeakValueDictionary[str, Any] = WeakValueDictionary()
         """Models by their settings, so that a blend does not train a member again."""
         self._matrices: dict[tuple[str, bool], Table] = {}
-        self.__dict__.pop("popularity", None)
+        self.derived: dict[str, Any] = {}
+        """What other layers work out from this data and want to keep."""
 
     @property
     def n_users(self) -> int:
@@ -141,12 +156,21 @@ class Dataset:
             "items": self.n_items,
         }
 
-    @cached_property
-    def popularity(self) -> Shared[np.ndarray]:
-        return self.share(self.census.item_users.astype(np.float32))
+    @property
+    def trend_days(self) -> float:
+        """The half-life of what is popular now: a twentieth of the data's span, within reason."""
+        first, last = self.period or (0.0, 0.0)
+        return min(max((last - first) / pack.DAY / 20, 7.0), 90.0)
 
     def share(self, value: T) -> Shared[T]:
         return Shared(self.workspace, value)
+
+    def constant(self, value: T) -> Blocks[T]:
+        """A small value for every block. It travels with the task, which is quicker than `share`."""
+        return self.numbers.map(lambda _: value)
+
+    def has_categories(self, role: str) -> bool:
+        return any(table.fields.categories or table.fields.flags for table in self.features[role])
 
     def user_table(self, parts: Blocks[Any], size: int | None = None) -> Table:
         """Blocks aligned with `everyone`. The default size suits any matrix of interactions."""
@@ -230,7 +254,7 @@ class Dataset:
             return self
         places, width = self.share(find(self.catalogue.value, ids)), len(ids)
         histories = self.everyone.histories.map(lambda h, to: h.renumber(to, width), places)
-        reading = Reading(self.signal.damping, self.signal.min_rating, scale or self.reading.scale)
+        reading = replace(self.reading, scale=scale or self.reading.scale)
         wider = copy.copy(self)
         wider._adopt(histories, self.share(ids), reading)
         return wider

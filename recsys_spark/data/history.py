@@ -26,6 +26,8 @@ class Reading:
     min_rating: float | None
     scale: tuple[float, float] | None
     """The lowest and the highest rating."""
+    window_days: float | None = None
+    """Pairs older than this are seen, and nothing more."""
 
     def damp(self, counts: np.ndarray) -> np.ndarray:
         """A count of 1 stays 1."""
@@ -55,19 +57,44 @@ class History:
 
     def interest(self, reading: Reading, *, raw_ratings: bool = False) -> csr_array:
         """What ranking models train on. With `raw_ratings`, a rating stands for itself."""
-        values, keep = reading.damp(self.seen.data), self.seen.data > 0
+        values = reading.damp(self.seen.data)
         if (ratings := self.columns.get("rating")) is not None:
             middle = sum(reading.scale or (1, 1)) / 2
             values = values * (
                 np.nan_to_num(ratings, nan=middle) if raw_ratings else reading.liking(ratings)
             )
-            if reading.min_rating is not None:
-                keep &= ~(ratings < np.float32(reading.min_rating))
-        return where(with_values(self.seen, values), keep)
+        return where(with_values(self.seen, values), self._interested(reading))
 
-    def ratings(self) -> csr_array:
+    def opinion(self, reading: Reading) -> csr_array:
+        """Positive for what the user liked; negative for a rating below the middle of the scale."""
+        values = reading.damp(self.seen.data)
+        low, high = reading.scale or (0.0, 0.0)
+        if (ratings := self.columns.get("rating")) is not None and low < high:
+            values = values * np.nan_to_num((2 * ratings - low - high) / (high - low), nan=1.0)
+            if reading.min_rating is not None:
+                values = np.where(ratings < reading.min_rating, np.minimum(values, 0), values)
+        return where(with_values(self.seen, values), (values != 0) & self._current(reading))
+
+    def recent(self, reading: Reading, half_life: float | None, window: float | None) -> csr_array:
+        """1 for each pair with interest, halved for every `half_life` days, within `window` days."""
+        ages = self.columns.get("age", np.zeros(self.seen.nnz, np.float32))
+        # The floor lets old pairs order the items that have no new ones.
+        weights = np.maximum(0.5 ** (np.floor(ages) / (half_life or np.inf)), 1e-9)
+        keep = self._interested(reading) & (ages <= (window or np.inf))
+        return where(with_values(self.seen, weights), keep)
+
+    def _interested(self, reading: Reading) -> np.ndarray:
+        keep = (self.seen.data > 0) & self._current(reading)
+        if reading.min_rating is not None and "rating" in self.columns:
+            keep &= ~(self.columns["rating"] < np.float32(reading.min_rating))
+        return keep
+
+    def _current(self, reading: Reading) -> np.ndarray | bool:
+        return reading.window_days is None or self.columns["age"] <= reading.window_days
+
+    def ratings(self, reading: Reading) -> csr_array:
         ratings = self.columns.get("rating", np.full(self.seen.nnz, np.nan, np.float32))
-        return where(with_values(self.seen, ratings), ~np.isnan(ratings))
+        return where(with_values(self.seen, ratings), ~np.isnan(ratings) & self._current(reading))
 
     def select(self, ids: pa.Array) -> History:
         """These users, in this order. An unknown one has an empty history."""

@@ -29,7 +29,8 @@ def to_number(
         raise field.wrong_type("numbers")
     refusal = field.refuse(problem)
     if not field.is_text:
-        return F.when(field.value.isNotNull(), _finite(field.value.cast("double"), refusal))
+        number = field.value.cast("double")
+        return F.when(F.abs(number) >= math.inf, refusal).otherwise(number)  # NaN sorts last.
 
     fits = {mark: field.value.rlike(spelling) for mark, spelling in _SPELLING.items()}
     mark = field.notes.get("decimal") or _decimal_mark(field)
@@ -45,6 +46,10 @@ def to_number(
         cast = F.expr(f"if(right({field.sql}, 1) <= '9', try_cast({field.sql} AS double), NULL)")
         parsed = F.coalesce(cast, spelled)
     return F.when(~field.blank, _finite(parsed, refusal))
+
+
+def spells_number(field: Field) -> Column:
+    return field.value.rlike("|".join(_SPELLING.values()))
 
 
 def _finite(number: Column, refusal: Column) -> Column:

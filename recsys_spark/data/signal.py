@@ -1,5 +1,7 @@
 """What counts as interest, and how much."""
 
+from datetime import UTC, datetime
+
 from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -24,19 +26,26 @@ class Signal(Settings):
     """A weight for every value of the `event` column. Without it each event counts 1, and one that
     begins with return, refund, cancel, remove, dislike or unlike counts -1."""
     half_life_days: float | None = Field(None, gt=0)
-    """An event counts half for every so many days that it is older than the newest event."""
+    """An event counts half for every so many days that it is old."""
+    window_days: float | None = Field(None, gt=0)
+    """Train only on pairs that were active within this many days. Older ones stay seen."""
+    as_of: datetime | None = None
+    """Ignore later events, and count days back from this time, not from the newest event.
+    It is in UTC unless it has an offset."""
     damping: Damping = "log"
     """What a pair's total count c counts for: log2(1 + c), sqrt(c), min(c, 1) or c."""
 
     def apply(self, frame: DataFrame) -> DataFrame:
         """Clean interactions, with `event` folded into `weight` and numbers as narrow as is safe."""
         needs = {"min_rating": RATING, "event_weights": EVENT, "half_life_days": TIMESTAMP}
+        needs |= {"window_days": TIMESTAMP}
         for key, role in needs.items():
             if getattr(self, key) is not None and role not in frame.columns:
                 raise ConfigError(
                     f"signal.{key} needs a {role} column, and the interactions have none. "
                     f"Name it in interactions.columns.{role}."
                 )
+        frame = self.until_now(frame)
         if EVENT in frame.columns:
             amount = F.coalesce(WEIGHT, F.lit(1.0)) if WEIGHT in frame.columns else F.lit(1.0)
             worth = self._event_weight()
@@ -44,6 +53,16 @@ class Signal(Settings):
             frame = frame.withColumn(WEIGHT, sign * F.abs(amount * worth))
         numbers = [_narrow(name) for name in (RATING, WEIGHT) if name in frame.columns]
         return frame.select(USER, ITEM, *numbers, *({TIMESTAMP} & set(frame.columns)))
+
+    @property
+    def now(self) -> float | None:
+        return self.as_of and self.as_of.replace(tzinfo=self.as_of.tzinfo or UTC).timestamp()
+
+    def until_now(self, frame: DataFrame) -> DataFrame:
+        """The clean interactions that had happened by `as_of`. Those with no time count as old."""
+        if self.now is None or TIMESTAMP not in frame.columns:
+            return frame
+        return frame.where(F.coalesce(F.col(TIMESTAMP) <= self.now, F.lit(True)))
 
     def for_testing(self, test: DataFrame) -> "Signal":
         """Held-out events keep their weights, but none is too old or too low to count."""

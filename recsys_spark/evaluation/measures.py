@@ -12,7 +12,15 @@ from scipy.sparse import csr_array
 
 from recsys_spark.data.history import History
 from recsys_spark.data.rows import UserRows, encode, find
-from recsys_spark.kernels.arrays import lengths, per_entry, starts_of, where, with_values
+from recsys_spark.kernels.arrays import (
+    entry_rows,
+    lengths,
+    locate,
+    per_entry,
+    starts_of,
+    where,
+    with_values,
+)
 from recsys_spark.schema import ITEM, PREDICTION, RANK
 
 Gain = Literal["linear", "exponential"]
@@ -41,7 +49,7 @@ def relevant(truth: History, min_rating: float | None, gain: Gain) -> csr_array:
         return gains
     # 2^g - 1, divided through by 2^top so that large gains do not overflow. NDCG is a ratio.
     top = np.zeros(gains.shape[0])
-    np.maximum.at(top, _rows(gains), gains.data)
+    np.maximum.at(top, entry_rows(gains), gains.data)
     return with_values(
         gains, 2.0 ** (gains.data - per_entry(gains, top)) - per_entry(gains, 2.0**-top)
     )
@@ -60,13 +68,13 @@ def ranking_sums(
     shown = {k: listed_ids.take(np.flatnonzero(np.bincount(listed[places <= k]))) for k in cutoffs}
 
     owners, wanted = find(lists.ids, truth.ids), lengths(gains)
-    entries = _entries(gains, owners[users], find(listed_ids, catalogue)[listed])
+    entries = locate(gains, owners[users], find(listed_ids, catalogue)[listed])
     hits = np.flatnonzero(entries >= 0)
     hits = np.sort(hits[np.unique(entries[hits], return_index=True)[1]])
     user, place, gain = owners[users[hits]], places[hits], gains.data[entries[hits]]
     nth_hit = _places(users[hits], len(lists.ids))
 
-    rows, count = _rows(gains), len(truth.ids)
+    rows, count = entry_rows(gains), len(truth.ids)
     ideal_gain, ideal_place = gains.data[np.lexsort((-gains.data, rows))], _places(rows, count)
     served = np.count_nonzero(wanted[owners[owners >= 0]])
     totals = Counter(users=int(np.count_nonzero(wanted)), users_served=int(served))
@@ -87,11 +95,13 @@ def ranking_sums(
     return Sums(totals, shown)
 
 
-def error_sums(truth: History, catalogue: pa.Array, predictions: UserRows) -> np.ndarray:
+def error_sums(
+    truth: History, ratings: csr_array, catalogue: pa.Array, predictions: UserRows
+) -> np.ndarray:
     """The count, absolute sum and squared sum of the errors, each rated pair counting once."""
-    ratings, values = truth.ratings(), predictions.array(PREDICTION)
+    values = predictions.array(PREDICTION)
     users = find(predictions.ids, truth.ids)[predictions.users]
-    entries = _entries(ratings, users, find(predictions.columns[ITEM], catalogue))
+    entries = locate(ratings, users, find(predictions.columns[ITEM], catalogue))
     found = (entries >= 0) & ~np.isnan(values)
     counts = np.bincount(entries[found], minlength=ratings.nnz)
     means = np.bincount(entries[found], values[found], ratings.nnz) / np.maximum(counts, 1)
@@ -99,18 +109,6 @@ def error_sums(truth: History, catalogue: pa.Array, predictions: UserRows) -> np
     return np.array([len(errors), np.abs(errors).sum(), np.square(errors).sum()])
 
 
-def _rows(matrix: csr_array) -> np.ndarray:
-    return per_entry(matrix, np.arange(matrix.shape[0]))
-
-
 def _places(groups: np.ndarray, count: int) -> np.ndarray:
     """1, 2, ... within each run of sorted group numbers."""
     return np.arange(1, len(groups) + 1) - starts_of(np.bincount(groups, minlength=count))[groups]
-
-
-def _entries(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The position of each (row, column) among the matrix's entries, or -1."""
-    stored = np.append(_rows(matrix) * matrix.shape[1] + matrix.indices, np.iinfo(np.int64).max)
-    asked = rows.astype(np.int64) * matrix.shape[1] + columns
-    at = np.searchsorted(stored, asked)
-    return np.where((stored[at] == asked) & (rows >= 0) & (columns >= 0), at, -1)

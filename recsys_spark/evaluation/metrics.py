@@ -75,7 +75,7 @@ def _ranking(
 
 def _errors(table: DataFrame, truth: Dataset) -> dict[str, float]:
     rows = truth.scatter(_with_ids(table, PREDICTION, clean.number(table, PREDICTION)))
-    sums = truth.everyone.histories.map(error_sums, truth.catalogue, rows)
+    sums = truth.everyone.histories.map(error_sums, truth.everyone.ratings, truth.catalogue, rows)
     count, absolute, squared = sums.reduce(operator.add).tolist()
     if not count:
         raise InputError("No prediction is for a pair that has a rating in the test set.")

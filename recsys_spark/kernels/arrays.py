@@ -56,6 +56,14 @@ def per_entry(matrix: csr_array, per_row: np.ndarray) -> np.ndarray:
     return np.repeat(per_row, lengths(matrix))
 
 
+def entry_rows(matrix: csr_array) -> np.ndarray:
+    return per_entry(matrix, np.arange(matrix.shape[0]))
+
+
+def scaled_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
+    return with_values(matrix, matrix.data * per_entry(matrix, factors))
+
+
 def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     """The float64 sum in each row of `values`, which has one number per entry."""
     sums, filled = np.zeros(matrix.shape[0]), lengths(matrix) > 0
@@ -119,6 +127,21 @@ def entries_of(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.arange(chosen[-1]) + np.repeat(starts[rows] - chosen[:-1], counts), chosen
 
 
+def locate(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The position of each (row, column) among a sorted matrix's entries, or -1."""
+    stored = np.append(
+        entry_rows(matrix) * matrix.shape[1] + matrix.indices, np.iinfo(np.int64).max
+    )
+    asked = rows.astype(np.int64) * matrix.shape[1] + columns
+    at = np.searchsorted(stored, asked)
+    return np.where((stored[at] == asked) & (rows >= 0) & (columns >= 0), at, -1)
+
+
+def values_at(matrix: csr_array, pairs: csr_array) -> np.ndarray:
+    """A sorted matrix's value at each entry of `pairs`; 0 where it has none."""
+    return np.append(matrix.data, np.float32(0))[locate(matrix, entry_rows(pairs), pairs.indices)]
+
+
 def union(first: csr_array, second: csr_array) -> csr_array:
     """A matrix with an entry wherever either has one."""
     return with_values(first, np.ones(first.nnz)) + with_values(second, np.ones(second.nnz))
@@ -127,4 +150,4 @@ def union(first: csr_array, second: csr_array) -> csr_array:
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Dense rows scaled to length 1. A zero row stays zero."""
     norms = np.linalg.norm(rows, axis=1, keepdims=True)
-    return (rows / np.where(norms > 0, norms, 1)).astype(np.float32)
+    return (rows / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")

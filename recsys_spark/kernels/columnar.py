@@ -44,5 +44,13 @@ def from_lists(
     return matrix
 
 
+def to_cells(arrays: dict[str, np.ndarray]) -> pa.Table:
+    return pa.table({"name": list(arrays), "bytes": [array.tobytes() for array in arrays.values()]})
+
+
+def from_cells(table: pa.Table) -> dict[str, bytes]:
+    return dict(zip(*table.to_pydict().values(), strict=True))
+
+
 def _lists(starts: np.ndarray, values: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), pa.array(values))

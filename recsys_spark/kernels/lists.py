@@ -20,6 +20,8 @@ class Lists:
     """int32 (rows, k)"""
     scores: np.ndarray
     """float32 (rows, k)"""
+    credit: np.ndarray | None = None
+    """int (rows, k): in an explained blend, the member that contributed most."""
 
     @classmethod
     def empty(cls, rows: int, k: int) -> Lists:
@@ -29,9 +31,22 @@ class Lists:
     def filled(self) -> np.ndarray:
         return self.items != EMPTY
 
+    def rows(self, chosen: np.ndarray) -> Lists:
+        return Lists(self.items[chosen], self.scores[chosen])
+
+    def above(self, score: float) -> Lists:
+        kept = self.scores > score
+        return Lists(
+            np.where(kept, self.items, EMPTY), np.where(kept, self.scores, -np.inf), self.credit
+        )
+
+    def pairs(self, width: int) -> csr_array:
+        """The scores as a sparse matrix whose rows keep the lists' order."""
+        filled = self.filled
+        return csr(self.scores[filled], self.items[filled], starts_of(filled.sum(axis=1)), width)
+
     def matrix(self, width: int) -> csr_array:
         """The scores as a sparse matrix with sorted rows."""
-        filled = self.filled
-        matrix = csr(self.scores[filled], self.items[filled], starts_of(filled.sum(axis=1)), width)
+        matrix = self.pairs(width)
         matrix.sort_indices()
         return matrix

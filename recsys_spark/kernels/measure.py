@@ -34,3 +34,6 @@ class Measure:
     """The least n of a listed pair."""
     floor: float = 0.0
     """Only scores above this are listed."""
+
+
+ANY_SCORE = Measure(floor=float("-inf"))

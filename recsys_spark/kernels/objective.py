@@ -44,6 +44,10 @@ class Objective:
     def width(self) -> int:
         return padded(self.rank + 2 * self.biased)
 
+    def free(self, users: bool) -> np.ndarray:
+        """The columns that this side learns."""
+        return np.append(np.arange(self.rank), [self.rank + (not users)] * self.biased).astype(int)
+
     def standardise(self, ratings: np.ndarray) -> np.ndarray:
         return (ratings - np.float32(self.mean)) / np.float32(self.spread)
 
@@ -76,19 +80,24 @@ class Objective:
         *,
         users: bool,
         steps: int,
+        precision: np.ndarray | None = None,
+        pull: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The vectors of the matrix's rows. `gram` is Y'Y over the whole other side."""
-        counts, free, eye = lengths(matrix), np.arange(self.rank), np.eye(self.width)
+        """The vectors of the matrix's rows. `gram` is Y'Y over the whole other side.
+
+        A prior replaces the constant penalty: its `precision`, and each row's mean times that.
+        """
+        counts, free, eye = lengths(matrix), self.free(users), np.eye(self.width)
+        penalty = self.ridge * eye if precision is None else precision
         if self.biased:
-            free = np.append(free, self.rank + (not users))
             weights, targets = np.ones(matrix.nnz, np.float32), self.standardise(matrix.data)
-            shared = self.ridge * eye
+            shared = penalty
             # The other side holds 1 in this side's slot, so that cell of its Gram is its count.
             typical = shared + _TYPICAL_ENTRIES * gram / max(gram[free[-1], free[-1]], 1)
         else:
             weights = matrix.data * np.float32(self.confidence)
             targets = matrix.data if self.form == "matrix" else weights + 1
-            typical = shared = gram + self.ridge * eye
+            typical = shared = gram + penalty
         typical = typical + _TYPICAL_ENTRIES * self.ridge_per_entry * eye
         preconditioner, cells = np.zeros_like(eye), np.ix_(free, free)
         preconditioner[cells] = np.linalg.pinv(typical[cells], 1e-9, hermitian=True)
@@ -96,17 +105,20 @@ class Objective:
         if start is not None:
             np.copyto(first, start, where=(counts > 0)[:, None])
         return solve_rows(
-            matrix, table, first, weights=weights, targets=targets, shared=shared,
+            matrix, table, first, weights=weights, targets=targets, shared=shared, pull=pull,
             ridge=self.ridge_per_entry * counts, preconditioner=preconditioner, steps=steps,
         )  # fmt: skip
 
-    def for_scoring(self, users: np.ndarray, matrix: csr_array) -> np.ndarray:
-        """User vectors whose dot products are on the ratings' own scale; zero with no history."""
+    def on_scale(self, users: np.ndarray) -> np.ndarray:
+        """User vectors whose dot products are on the ratings' own scale."""
         if self.biased:
             users = users * np.float32(self.spread)
             users[:, self.rank] += self.mean
-            users[lengths(matrix) == 0] = 0
         return users
+
+    def for_scoring(self, users: np.ndarray, matrix: csr_array) -> np.ndarray:
+        """The same, and zero for a user with no history."""
+        return self.on_scale(users) * (lengths(matrix) > 0)[:, None]
 
 
 def gram(vectors: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels.hashing import mix
-from recsys_spark.kernels.jit import floats, helper, kernel, structure
+from recsys_spark.kernels.jit import floats, kernel, position, structure
 from recsys_spark.kernels.simd import as_rows, dot, load, prefetch, store
 
 _AHEAD = 4
@@ -66,15 +66,6 @@ def _squared(
     return loss
 
 
-@helper
-def _contains(columns: Any, low: int, size: int, item: int) -> bool:
-    while size > 1:
-        half = size >> 1
-        low += half * (columns[np.uint64(low + half)] <= item)
-        size -= half
-    return columns[low] == item
-
-
 @kernel
 def _pairwise(
     starts: Any, columns: Any, values: Any, order: Any, users: Any, user_penalties: Any, items: Any,
@@ -83,12 +74,11 @@ def _pairwise(
     loss, one = 0.0, np.float32(1)
     for user in order:
         x, penalty = load(users, user), user_penalties[user]
-        first, size = np.int64(starts[user]), np.int64(starts[user + 1] - starts[user])
-        for entry in range(first, first + size):
+        for entry in range(starts[user], starts[user + 1]):
             # Knuth's 64-bit linear congruential generator; its high half picks the other item.
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = np.int64((state >> np.uint64(32)) * np.uint64(len(items)) >> np.uint64(32))
-            if _contains(columns, first, size, other):
+            if position(starts, columns, user, other) >= 0:
                 continue
             item = columns[entry]
             y, z = load(items, item), load(items, other)

@@ -3,8 +3,6 @@
 A row's width is part of its type, so LLVM keeps it in as many vector registers as the processor
 needs (four with AVX-512 at rank 64) and there is no loop over the rank. Rows add, subtract and
 multiply elementwise, and a scalar times a row scales it.
-
-Numba's cache does not watch this file: after an edit, delete `kernels/__pycache__`.
 """
 
 import operator

@@ -22,29 +22,23 @@ def solve_rows(
     targets: np.ndarray,
     shared: np.ndarray,
     ridge: np.ndarray,
+    pull: np.ndarray | None,
     preconditioner: np.ndarray,
     steps: int,
 ) -> np.ndarray:
     """For each row, move x from `start` towards the solution of
 
-        (shared + ridge[row] I + sum of weight y y') x = sum of target y,
+        (shared + ridge[row] I + sum of weight y y') x = pull[row] + sum of target y,
 
     where the sums run over the row's entries and y is the row of `table` that an entry refers to.
     A coordinate whose row and column in `preconditioner` are zero keeps its starting value.
     """
     solved, scratch = stack([floats(start)]), aligned_zeros((1, table.shape[1]))
     dense = (floats(table), stack([floats(shared)]), stack([floats(preconditioner)]), solved)
+    pulls = scratch.copy() if pull is None else floats(pull)
     vectors = floats(weights), floats(targets), floats(ridge)
-    _solve(*structure(matrix), *vectors, *map(as_rows, dense), as_rows(scratch), scratch[0], steps)
+    _solve(*structure(matrix), *vectors, *map(as_rows, (*dense, pulls, scratch)), scratch[0], steps)
     return solved
-
-
-def pair_dots(pairs: csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """left[row] . right[column] for each entry of `pairs`."""
-    dots = np.empty(pairs.nnz, np.float32)
-    assert left.shape[1] == right.shape[1]
-    _pair_dots(*structure(pairs), as_rows(floats(left)), as_rows(floats(right)), dots)
-    return dots
 
 
 @helper
@@ -61,12 +55,13 @@ def _times(matrix: Any, row: Any, scratch: Any, lanes: Any) -> Any:
 @kernel
 def _solve(
     starts: Any, columns: Any, weights: Any, targets: Any, ridge: Any, table: Any, shared: Any,
-    preconditioner: Any, solved: Any, scratch: Any, lanes: Any, steps: int,
+    preconditioner: Any, solved: Any, pull: Any, scratch: Any, lanes: Any, steps: int,
 ) -> None:  # fmt: skip
     last = len(columns) - 1
     for row in range(len(solved)):
         x = load(solved, row)
-        residual = zero(table) - _times(shared, x, scratch, lanes) - ridge[row] * x
+        residual = load(pull, min(row, len(pull) - 1))
+        residual = residual - _times(shared, x, scratch, lanes) - ridge[row] * x
         for entry in range(starts[row], starts[row + 1]):
             prefetch(table, columns[min(entry + _AHEAD, last)])
             y = load(table, columns[entry])
@@ -91,11 +86,3 @@ def _solve(
                 previous, size = size, dot(residual, smoothed)
                 direction = smoothed + (size / previous) * direction
         store(solved, row, x)
-
-
-@kernel
-def _pair_dots(starts: Any, columns: Any, left: Any, right: Any, dots: Any) -> None:
-    for row in range(len(left)):
-        x = load(left, row)
-        for entry in range(starts[row], starts[row + 1]):
-            dots[entry] = dot(x, load(right, columns[entry]))

@@ -63,13 +63,15 @@ def inverse(values: np.ndarray, power: float = 1.0) -> np.ndarray:
 
 
 def shorten_rows(matrix: csr_array, limit: int, seed: int | None) -> csr_array:
-    """At most `limit` entries in each row: a seeded sample or, with no seed, the largest.
+    """At most `limit` entries in each row: a seeded sample or, with no seed, the largest in size.
 
     All samples prefer the same columns, so the sums of the columns that they keep stay whole.
     """
     keep = np.ones(matrix.nnz, bool)
     for row in np.flatnonzero(lengths(matrix) > limit):
         entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
-        priority = -matrix.data[entries] if seed is None else mix(matrix.indices[entries], seed)
+        priority = (
+            -abs(matrix.data[entries]) if seed is None else mix(matrix.indices[entries], seed)
+        )
         keep[entries.start + np.argsort(priority, kind="stable")[limit:]] = False
     return where(matrix, keep)

@@ -16,12 +16,14 @@ def main() -> None:
 
 def _compile_top_k() -> None:
     from recsys_spark.kernels.arrays import identity_rows
+    from recsys_spark.kernels.dense import dense_top
+    from recsys_spark.kernels.limits import Limits
     from recsys_spark.kernels.measure import Measure
-    from recsys_spark.kernels.topk import dense_top, sparse_top
+    from recsys_spark.kernels.sparse import sparse_top
 
     one = identity_rows(0, 1, 1)
-    sparse_top(one, one, one, 1, Measure())
-    dense_top(one.toarray(), [(0, one.toarray())], one, 1)
+    sparse_top(one, one, Limits(one), 1, Measure())
+    dense_top(one.toarray(), [(0, one.toarray())], Limits(one), 1)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels import columnar
-from recsys_spark.kernels.arrays import Rows, aligned_zeros, csr, group_rows, side_by_side, stack
+from recsys_spark.kernels.arrays import (
+    Rows,
+    aligned_zeros,
+    balanced_bounds,
+    column_sums,
+    csr,
+    group_rows,
+    side_by_side,
+    stack,
+)
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.workspace import Workspace
 
@@ -125,6 +134,11 @@ class Table:
     def everywhere(self, count: int) -> Blocks[Any]:
         """All rows for each of `count` blocks. Only for a few numbers per row."""
         return self.tiles(count).map(lambda tiles: stack(by_sender(tiles)))
+
+    def flip(self, sizes: np.ndarray | None = None) -> Table:
+        """`transpose` into as many blocks, balanced by the `sizes` of the columns."""
+        sizes = self.total(column_sums) if sizes is None else sizes
+        return self.transpose(balanced_bounds(sizes.astype(np.int64) + 1, self.parts.count))
 
     def transpose(self, bounds: np.ndarray) -> Table:
         """A sparse table by column, cut at `bounds`."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsys_spark.kernels.arrays import per_entry
+from recsys_spark.kernels.dense import dense_top, pair_dots
+from recsys_spark.kernels.limits import Limits
 from recsys_spark.kernels.lists import Lists
-from recsys_spark.kernels.solve import pair_dots
-from recsys_spark.kernels.topk import dense_top
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 
@@ -18,9 +19,12 @@ class Dense:
     """float32 (rows, width). A zero vector stands for a row that the model knows nothing of."""
     items: Table
 
-    def top(self, hidden: Blocks[csr_array], k: int) -> Blocks[Lists]:
+    def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
         tiles = self.items.tiles(self.rows.count)
-        return self.rows.map(lambda rows, skip, t: dense_top(rows, t, skip, k), hidden, tiles)
+        return self.rows.map(lambda rows, within, t: dense_top(rows, t, within, k), limits, tiles)
 
     def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
-        return self.items.join(pairs, lambda at, items, rows: pair_dots(at, rows, items), self.rows)
+        def dots(at: csr_array, items: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            return np.where(per_entry(at, rows.any(axis=1)), pair_dots(at, rows, items), np.nan)
+
+        return self.items.join(pairs, dots, self.rows)

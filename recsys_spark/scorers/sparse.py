@@ -1,14 +1,17 @@
 """Scores that are a sparse product. Pairs are summed and cut in the task, and never shuffled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsys_spark.kernels.arrays import lengths, per_entry
+from recsys_spark.kernels.limits import Limits
 from recsys_spark.kernels.lists import Lists
 from recsys_spark.kernels.measure import Measure
-from recsys_spark.kernels.topk import sparse_pairs, sparse_top
+from recsys_spark.kernels.sparse import row_pairs, sparse_pairs, sparse_top
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 
@@ -23,15 +26,39 @@ class Sparse:
     row_stats: Blocks[np.ndarray] | None = None
     column_stats: Table | None = None
 
-    def top(self, hidden: Blocks[csr_array], k: int) -> Blocks[Lists]:
+    def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
         measure = self.measure
-        return self._join(lambda a, b, skip, *s: sparse_top(a, b, skip, k, measure, *s), hidden)
+        return self._join(lambda a, b, within, *s: sparse_top(a, b, within, k, measure, *s), limits)
 
     def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
         measure = self.measure
-        return self._join(lambda a, b, at, *s: sparse_pairs(a, b, at, measure, *s), pairs)
+        values = self._join(lambda a, b, at, *s: sparse_pairs(a, b, at, measure, *s), pairs)
+        return values.map(_unless_empty, self.left, pairs)
 
-    def _join(self, function: Any, marked: Blocks[csr_array]) -> Blocks[Any]:
+    def _join(self, function: Any, marked: Blocks[Any]) -> Blocks[Any]:
         nothing = self.left.number.map(lambda _: None)
         columns = self.column_stats.everywhere(self.left.count) if self.column_stats else nothing
         return self.right.join(self.left, function, marked, self.row_stats or nothing, columns)
+
+
+@dataclass
+class SparseRows:
+    """Scores given pairs from the rows of both sides, however common their columns are."""
+
+    left: Blocks[csr_array]
+    items: Table
+    measure: Measure
+    statistic: Callable[[csr_array], np.ndarray]
+
+    def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
+        measure, statistic = self.measure, self.statistic
+
+        def run(at: csr_array, items: csr_array, left: csr_array) -> np.ndarray:
+            values = row_pairs(at, left, items, measure, statistic(left), statistic(items))
+            return _unless_empty(values, left, at)
+
+        return self.items.join(pairs, run, self.left)
+
+
+def _unless_empty(values: np.ndarray, left: csr_array, pairs: csr_array) -> np.ndarray:
+    return np.where(per_entry(pairs, lengths(left) > 0), values, np.nan)

@@ -1,78 +1,83 @@
-"""From a scorer to tables of lists: seen items, top-k, the fallback and the ids, written once."""
+"""From a scorer to tables of lists: limits, top-k, the fallback and the ids, written once."""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
+
 import pyarrow as pa
 from scipy.sparse import csr_array
 
 from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.history import History
-from recsys_spark.kernels.arrays import identity_rows, union
-from recsys_spark.kernels.lists import Lists
-from recsys_spark.kernels.topk import dense_top
-from recsys_spark.runtime.blocks import Blocks, Shared
-from recsys_spark.schema import FALLBACK, ITEM, RANK, SCORE, SIMILAR_ITEM, SOURCE, USER
+from recsys_spark.kernels.arrays import identity_rows
+from recsys_spark.kernels.finishing import Served, as_table, pins_for
+from recsys_spark.kernels.limits import ItemRules, Limits
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.schema import FALLBACK, PINNED
 from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.serving.popular import trending
+from recsys_spark.serving.reasons import explain
+from recsys_spark.serving.rules import Rules
 
 
 def recommendations(
     scorer: Scorer,
-    audience: Audience,
-    catalogue: Shared[pa.Array],
-    popularity: Shared[np.ndarray],
+    data: Dataset,
+    users: Audience,
     k: int,
+    rules: Rules,
     source: str,
+    influences: dict[str, Table],
 ) -> Blocks[pa.Table]:
-    """user_id, item_id, rank, score, source"""
+    """user_id, item_id, rank, score, source; with `influences`, also the reason's model and item."""
+    allowed, k = rules.for_users(data, users, bool(influences)), min(k, data.n_items)
+    pins, least = rules.pinned_items(data), rules.min_score
+    limits = allowed.map(lambda all: all.hiding(pins_for(all, pins))) if len(pins) else allowed
+    top = scorer.top(limits, k)
+    if least is not None:
+        top = top.map(lambda lists: lists.above(least))
+    reasons: Blocks[Any] = data.numbers.map(lambda _: [])
+    if influences:
+        top = top.cache()
+        reasons = explain(top, users.opinion, list(influences.values()))
+    served = top.map(Served.of, reasons)
+    if least is None:
+        served = served.map(
+            lambda lists, within, t: lists.fill(within, *t), limits, trending(data, users)
+        )
+    if len(pins):
+        served = served.map(lambda lists, within: lists.pin(within, pins), allowed)
+    sources, models = [source, FALLBACK, PINNED], list(influences)
 
-    def finish(lists: Lists, history: History, ids: pa.Array, counts: np.ndarray) -> pa.Table:
-        own = lists.filled
-        lists = _fill(lists, history.seen, counts)
-        sources = pa.array([FALLBACK, source]).take(own[lists.filled].astype(np.int8))
-        return _table(lists, history.ids, ids, [USER, ITEM]).append_column(SOURCE, sources)
+    def decode(lists: Served, history: History, items: pa.Array) -> pa.Table:
+        meanings = [pa.array(sources), pa.array(models), items]
+        columns = zip(meanings, [lists.origins, *lists.columns], strict=False)
+        return as_table(lists.lists, history.ids, items, list(columns))
 
-    top = scorer.top(audience.seen, min(k, len(catalogue.value)))
-    return top.map(finish, audience.histories, catalogue, popularity)
+    return served.map(decode, users.histories, data.catalogue)
 
 
-def similar_items(
-    scorer: Scorer, bounds: np.ndarray, catalogue: Shared[pa.Array], numbers: Blocks[int], k: int
-) -> Blocks[pa.Table]:
+def similar_items(scorer: Scorer, data: Dataset, k: int, rules: Rules) -> Blocks[pa.Table]:
     """item_id, similar_item_id, rank, score; from a scorer whose rows are the item blocks."""
-
-    def finish(lists: Lists, number: int, ids: pa.Array) -> pa.Table:
-        return _table(lists, ids[int(bounds[number]) :], ids, [ITEM, SIMILAR_ITEM])
-
-    top = scorer.top(themselves(numbers, bounds), min(k, len(catalogue.value)))
-    return top.map(finish, numbers, catalogue)
-
-
-def themselves(numbers: Blocks[int], bounds: np.ndarray) -> Blocks[csr_array]:
-    """The identity matrix in blocks."""
-    return numbers.map(lambda b: identity_rows(bounds[b], bounds[b + 1], bounds[-1]))
-
-
-def _fill(lists: Lists, seen: csr_array, popularity: np.ndarray) -> Lists:
-    """Complete short lists with popular items, scored below zero and below the list's own."""
-    short = np.flatnonzero(~lists.filled[:, -1])
-    if not len(short):
-        return lists
-    own, k = Lists(lists.items[short], lists.scores[short]), lists.items.shape[1]
-    hidden = union(seen[short], own.matrix(seen.shape[1]))
-    extra = dense_top(np.ones((len(short), 1), np.float32), [(0, popularity[:, None])], hidden, k)
-    last = np.where(own.filled, own.scores, 0).min(axis=1, initial=0)[:, None]
-    below = last - (1 - last) * (1 - extra.scores / (popularity.max() + 1))
-    places = np.maximum(np.arange(k) - own.filled.sum(axis=1)[:, None], 0)
-    full = Lists(lists.items.copy(), lists.scores.copy())
-    full.items[short] = np.where(own.filled, own.items, np.take_along_axis(extra.items, places, 1))
-    full.scores[short] = np.where(own.filled, own.scores, np.take_along_axis(below, places, 1))
-    return full
+    bounds, (item_rules, _) = (
+        data.item_bounds,
+        rules.model_copy(update={"match": {}}).for_items(data),
+    )
+    top = scorer.top(other_items(data, item_rules), min(k, data.n_items))
+    return top.map(
+        lambda lists, b, ids: as_table(lists, ids[int(bounds[b]) :], ids, []),
+        data.numbers,
+        data.catalogue,
+    )
 
 
-def _table(lists: Lists, row_ids: pa.Array, item_ids: pa.Array, names: list[str]) -> pa.Table:
-    filled = lists.filled
-    rows, places = np.nonzero(filled)
-    columns = [row_ids.take(rows), item_ids.take(lists.items[filled])]
-    numbers = [(places + 1).astype(np.int32), lists.scores[filled]]
-    return pa.table(columns + numbers, names=[*names, RANK, SCORE])
+def each_item(data: Dataset) -> Blocks[csr_array]:
+    """The identity matrix in the item blocks."""
+    bounds = data.item_bounds
+    return data.numbers.map(lambda b: identity_rows(bounds[b], bounds[b + 1], bounds[-1]))
+
+
+def other_items(data: Dataset, rules: ItemRules | None = None) -> Blocks[Limits]:
+    return each_item(data).map(Limits, *([data.share(rules)] if rules else []))

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.rows import UserRows, find
-from recsys_spark.kernels.arrays import csr, lengths, starts_of
+from recsys_spark.kernels.arrays import csr, starts_of
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.schema import ITEM, PREDICTION, USER
 from recsys_spark.scorers.baseline import Baseline
@@ -24,7 +24,6 @@ class RatingScale:
     baseline: Baseline
     knows_item: np.ndarray
     """Whether the model can say more about each item than the baseline can."""
-    knows_new_users: bool
 
 
 @dataclass
@@ -47,7 +46,9 @@ def predictions(
     """user_id, item_id, prediction: a rating given a `scale`, else a score, 0 for the unknown."""
     pairs = rows.map(_number, catalogue)
     values = pairs.map(_in_row_order, scorer.score(pairs.map(lambda each: each.matrix)))
-    if scale is not None:
+    if scale is None:
+        values = values.map(np.nan_to_num)
+    else:
         values = pairs.map(_as_ratings, values, audience.ratings, scale)
     return rows.map(
         lambda r, v: pa.table({USER: r.ids.take(r.users), ITEM: r.columns[ITEM], PREDICTION: v}),
@@ -66,7 +67,7 @@ def _number(rows: UserRows, catalogue: pa.Array) -> _Pairs:
 
 
 def _in_row_order(pairs: _Pairs, scores: np.ndarray) -> np.ndarray:
-    values = np.zeros(len(pairs.items))
+    values = np.full(len(pairs.items), np.nan)
     values[pairs.order] = scores
     return values
 
@@ -76,6 +77,5 @@ def _as_ratings(
 ) -> np.ndarray:
     users, listed = pairs.rows.users, pairs.items >= 0
     estimate = scale.baseline.users(ratings)[users] + listed * scale.baseline.items[pairs.items]
-    known_user = (lengths(ratings) > 0)[users] | scale.knows_new_users
-    known = known_user & listed & scale.knows_item[pairs.items]
+    known = ~np.isnan(values) & scale.knows_item[pairs.items]
     return np.clip(np.where(known, values, estimate), scale.low, scale.high)

@@ -59,7 +59,7 @@ class Job:
         """A data set that closes with the job. A `plain` one has no side tables, filter or decay."""
         config = self.config
         sides = {} if plain else {"items": config.items, "users": config.users}
-        tables = {name: self.read(source) for name, source in sides.items() if source}
+        tables = {name: source.open(self.read) for name, source in sides.items() if source}
         signal = config.signal.for_testing(interactions) if plain else config.signal
         data = Dataset(interactions, signal=signal, runtime=self._runtime, **tables)
         data.workspace.notes = self.record["notes"]

@@ -9,7 +9,8 @@ from pyspark.sql import DataFrame
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.source import Source
 from recsys_spark.model import Model, save_models
-from recsys_spark.schema import FALLBACK, RANK, SOURCE, USER
+from recsys_spark.schema import FALLBACK, ITEM, RANK, SOURCE, USER
+from recsys_spark.serving.rules import Rules
 from recsys_spark.storage.runs import MODELS
 from recsys_spark.workflows.job import Job
 from recsys_spark.workflows.summary import example_lists
@@ -42,7 +43,8 @@ def serve(job: Job, name: str, model: Model) -> None:
     """Write the lists, and mark the run for publishing."""
     wanted, folder = job.config.recommend, job.run.folder / "recommendations"
     with job.progress.step("recommend"):
-        users = None if wanted.users is None else job.read(_users_source(job, wanted.users))
+        users = None if wanted.users is None else job.read(_ids_source(job, wanted.users, USER))
+        rules = read_rules(job)
 
         def count(table: pa.Table) -> Counter[str]:
             filled_in, first = pc.equal(table[SOURCE], FALLBACK), pc.equal(table[RANK], 1)
@@ -53,14 +55,14 @@ def serve(job: Job, name: str, model: Model) -> None:
                 fallback_users=pc.sum(pc.and_(filled_in, first), min_count=0).as_py(),
             )
 
-        tables, counts = model.lists(wanted.k, model.data.audience(users), name).observe(count)
-        model.lists_frame(tables).write.parquet(folder.uri)
+        tables, counts = model.lists(wanted.k, users, rules, wanted.reasons, name).observe(count)
+        model.lists_frame(tables, wanted.reasons).write.parquet(folder.uri)
     total = sum(counts(), Counter())
     job.record["counts"] |= {key: total[key] for key in counts()[0]}
     job.record["served_model"] = name
     if wanted.similar_items:
         with job.progress.step("similar items"):
-            similar = model.similar_items(wanted.similar_items)
+            similar = model.similar_items(wanted.similar_items, rules=rules)
             similar.write.parquet((job.run.folder / "similar_items").uri)
     if wanted.show:
         job.examples = example_lists(
@@ -69,10 +71,18 @@ def serve(job: Job, name: str, model: Model) -> None:
     job.publish = wanted.users is None if wanted.publish is None else wanted.publish
 
 
-def _users_source(job: Job, users: str | Source) -> Source:
-    """A list of users has a layout of its own, but may name its column as the interactions do."""
-    if isinstance(users, Source):
-        return users
+def read_rules(job: Job) -> Rules:
+    values = {key: getattr(job.config.recommend, key) for key in Rules.model_fields}
+    for key in "allow", "block", "exclude":
+        if isinstance(table := values[key], str | Source):
+            values[key] = job.read(table if key == "exclude" else _ids_source(job, table, ITEM))
+    return Rules(**values)
+
+
+def _ids_source(job: Job, ids: str | Source, role: str) -> Source:
+    """A list of ids has a layout of its own, but may name its column as the interactions do."""
+    if isinstance(ids, Source):
+        return ids
     assert job.config.interactions is not None
-    header = {role: name for role, name in job.config.interactions.columns.items() if role == USER}
-    return Source(path=users, columns=header).like(users)
+    header = {key: name for key, name in job.config.interactions.columns.items() if key == role}
+    return Source(path=ids, columns=header).like(ids)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_spark import Dataset, Runtime, load_model
+from recsys_spark import Dataset, Runtime, default_model, load_model
 from recsys_spark.algorithms import ALGORITHMS, from_settings
 from tests import tables
 
@@ -16,22 +16,42 @@ QUICK = {
     "als": {"rank": 4, "iterations": 2, "regularization": 0.3},
     "mllib_als": {"rank": 4, "iterations": 2, "regularization": 0.3},
     "sgd_mf": {"rank": 4, "iterations": 2, "strata": 2},
+    "fm": {"rank": 3, "iterations": 2, "history": 2},
     "svd": {"rank": 4, "iterations": 2},
 }
+
+
+def members(name, feedback):
+    kinds = ("item_knn", "user_knn") if name == "blend" else ()
+    return {"members": {k: {"algorithm": k, "feedback": feedback} for k in kinds}} if kinds else {}
+
+
+def described(spark):
+    """Each item has its own word and one that it shares, in amounts that leave no ties."""
+    texts = [(i, f"own{i} " * (1 + i) + f"shared{i % 3} " * 5) for i in range(ITEMS)]
+    return tables.frame(spark, texts, "item_id long, title string")
+
+
 CASES = [
     pytest.param(
-        from_settings({"algorithm": name, "feedback": feedback} | QUICK.get(name, {})),
+        from_settings(
+            {"algorithm": name, "feedback": feedback}
+            | QUICK.get(name, {})
+            | members(name, feedback)
+        ),
         id=f"{name}-{feedback}",
     )
     for name, kind in ALGORITHMS.items()
     for feedback in get_args(kind.model_fields["feedback"].annotation)
 ]
-PERSONAL = [name for name in ALGORITHMS if name != "popularity"]
+PERSONAL = [name for name in ALGORITHMS if name not in ("popularity", "content")]
 
 
 @pytest.fixture(scope="module")
 def data(spark):
-    with Dataset(tables.frame(spark, RATINGS), runtime=Runtime(blocks=2)) as data:
+    with Dataset(
+        tables.frame(spark, RATINGS), items=described(spark), runtime=Runtime(blocks=2)
+    ) as data:
         yield data
 
 
@@ -39,7 +59,7 @@ def data(spark):
 def shuffled(spark):
     """The same data in another row order, file count and block count, with nothing broadcast."""
     rows = tables.frame(spark, RATINGS.sample(frac=1, random_state=1), partitions=5)
-    with Dataset(rows, runtime=Runtime(blocks=3, broadcast_mb=0)) as data:
+    with Dataset(rows, items=described(spark), runtime=Runtime(blocks=3, broadcast_mb=0)) as data:
         yield data
 
 
@@ -146,7 +166,9 @@ def groups(spark):
 
 @pytest.mark.parametrize("name", PERSONAL)
 def test_with_defaults_the_missing_item_of_the_group_comes_first(name, groups):
-    top = tables.lists(ALGORITHMS[name]().fit(groups).recommend(k=1))
+    top = tables.lists(
+        (default_model() if name == "blend" else ALGORITHMS[name]()).fit(groups).recommend(k=1)
+    )
     assert top == {user: [user] for user in range(10)}
 
 

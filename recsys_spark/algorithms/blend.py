@@ -1,0 +1,166 @@
+"""Several models as one: Burke 2002; reciprocal rank after Cormack, Clarke and Buettcher 2009."""
+
+from typing import Annotated, Any, Literal, Self, cast
+
+import numpy as np
+from pydantic import Field, InstanceOf, model_validator
+
+from recsys_spark.algorithms.base import Algorithm, Neighbors, nearest
+from recsys_spark.algorithms.similarity import ItemWeights
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels.fusion import Points
+from recsys_spark.kernels.limits import Limits
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.scorers.blend import Cascade, Fused, MeanRating
+from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.serving.lists import other_items
+from recsys_spark.settings import suggest
+from recsys_spark.state import NEIGHBORS, State
+
+Method = Literal["reciprocal_rank", "rank", "score", "interleave", "mean", "cascade", "neighbors"]
+
+
+class Blend(ItemWeights):
+    """Any models, blends included. An item that is missing from a member's list earns 0 from it."""
+
+    name = "blend"
+
+    members: dict[str, InstanceOf[Algorithm]] = Field(min_length=1, max_length=20)
+    """The models. In a config, a list of names; or leave it out, and `weights` names them."""
+    weights: dict[str, Annotated[float, Field(ge=0)]] = {}
+    """Each member's weight. The default is 1."""
+    method: Method = "reciprocal_rank"
+    """How members are combined. With explicit feedback the default is "mean"."""
+    depth: Neighbors = 50
+    """The length of each member's list, and at least k."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ratings_go_with_their_methods(cls, values: dict[str, Any]) -> dict[str, Any]:
+        members, method = values.get("members"), values.get("method")
+        last = list(members.values())[-1] if isinstance(members, dict) and members else None
+        if method == "mean" or (method == "cascade" and getattr(last, "explicit", False)):
+            return {"feedback": "explicit"} | values
+        return ({"method": "mean"} if values.get("feedback") == "explicit" else {}) | values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name in self.weights.keys() - self.members.keys():
+            raise ValueError(
+                f"`weights` names '{name}', which is no member. {suggest(name, self.members)}"
+            )
+        members = [member for member, _ in self._active.values()]
+        if not members:
+            raise ValueError("every weight is 0.")
+        if self.method == "cascade" and len(members) != 2:
+            raise ValueError("a cascade has two members: the first proposes, the second orders.")
+        rating = (
+            members if self.method == "mean" else members[1:] if self.method == "cascade" else []
+        )
+        if (self.explicit or self.method == "mean") and not (
+            self.explicit and rating and all(m.explicit for m in rating)
+        ):
+            raise ValueError(
+                'ratings come from method = "mean" over members with feedback = "explicit", or '
+                "from a cascade that ends in one."
+            )
+        return self
+
+    @property
+    def _active(self) -> dict[str, tuple[Algorithm, float]]:
+        weighted = {n: (member, self.weights.get(n, 1.0)) for n, member in self.members.items()}
+        return {name: each for name, each in weighted.items() if each[1]}
+
+    def settings(self) -> dict[str, Any]:
+        members = {name: member.settings() for name, member in self.members.items()}
+        return (
+            {"algorithm": self.name}
+            | self.model_dump(mode="json", exclude={"members"})
+            | {"members": members}
+        )
+
+    def check(self, data: Dataset) -> None:
+        for member, _ in self._active.values():
+            member.check(data)
+
+    def train(self, state: State, data: Dataset) -> None:
+        state.members = [member.fit(data).state for member, _ in self._active.values()]
+        state.facts["members"] = {
+            name: each.facts for name, each in zip(self._active, state.members, strict=True)
+        }
+        self._combine(state, data)
+
+    def adopt(self, state: State, data: Dataset) -> None:
+        for member, each in self._trained(state):
+            member.adopt(each, data)
+        if any((each.trained & ~state.trained).any() for each in state.members):
+            self._combine(state, data)
+
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        if self.method == "neighbors":
+            return super().scorer(state, data, users)
+        scorers = [member.scorer(each, data, users) for member, each in self._trained(state)]
+        unseen = users.seen.map(Limits)
+        if self.method == "cascade":
+            return Cascade(scorers[0], scorers[1], self.depth, judge_number=1)
+        if self.method != "mean":
+            return self._fused(scorers, self.method, state, data, unseen)
+        assert data.reading.scale is not None
+        knows = data.share(np.array([each.trained for each in state.members]))
+        mean = MeanRating(scorers, self._weights, knows, data.reading.scale)
+        return Cascade(
+            self._fused(scorers, "reciprocal_rank", state, data, unseen),
+            mean,
+            self.depth * len(scorers),
+        )
+
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+        if self.method == "neighbors":
+            return super().item_scorer(state, data)
+        return self._of_items("reciprocal_rank", state, data)
+
+    def influence(self, state: State, data: Dataset) -> Table:
+        return Algorithm.influence(self, state, data)
+
+    def influences(self, state: State, data: Dataset, name: str) -> dict[str, Table]:
+        if self.method == "neighbors":
+            return {name: super().influence(state, data).keep()}
+        tables = (member.influence(each, data).keep() for member, each in self._trained(state))
+        return dict(zip(self._active, tables, strict=True))
+
+    @property
+    def _weights(self) -> list[float]:
+        return [weight for _, weight in self._active.values()]
+
+    def _trained(self, state: State) -> list[tuple[Algorithm, State]]:
+        return list(
+            zip((member for member, _ in self._active.values()), state.members, strict=True)
+        )
+
+    def _combine(self, state: State, data: Dataset) -> None:
+        judges = state.members[1:] if self.method == "cascade" else state.members
+        state.trained = cast(np.ndarray, np.any([each.trained for each in judges], axis=0))
+        if self.method == "neighbors":
+            merged = nearest(self._of_items("sum", state, data), data, self.depth)
+            state.tables[NEIGHBORS] = merged.keep(cut=True)
+
+    def _of_items(self, points: Points, state: State, data: Dataset) -> Scorer:
+        scorers = [member.item_scorer(each, data) for member, each in self._trained(state)]
+        return self._fused(scorers, points, state, data, other_items(data))
+
+    def _fused(
+        self,
+        scorers: list[Scorer],
+        points: Points,
+        state: State,
+        data: Dataset,
+        usual: Blocks[Limits],
+    ) -> Scorer:
+        known = np.array([each.trained for each in state.members])
+        shares = np.where(known.all(axis=0), 1, np.average(known, 0, self._weights))
+        depth = min(self.depth, data.n_items)
+        return Fused(
+            scorers, self._weights, points, depth, data.share(shares.astype(np.float32)), usual
+        )

@@ -1,0 +1,140 @@
+"""Items whose features resemble what the user likes: Lops, de Gemmis and Semeraro 2011."""
+
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms.base import Neighbors, nearest
+from recsys_spark.algorithms.similarity import ItemWeights
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.encoding import describe
+from recsys_spark.errors import InputError
+from recsys_spark.kernels import arrays, profiles
+from recsys_spark.kernels.measure import Form, Measure
+from recsys_spark.kernels.vocabulary import Vocabulary
+from recsys_spark.kernels.weighting import shorten_rows, squares
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.scorers.blend import Cascade
+from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.scorers.sparse import Sparse, SparseRows
+from recsys_spark.state import NEIGHBORS, State
+
+MAX_FEATURES = 2_000_000
+# Multiplications that a search may take in all, and at least for each row.
+_WORK, _WORK_PER_ROW = 1e9, 2000
+_CANDIDATES = 100
+
+
+class Content(ItemWeights):
+    """Compares the feature vectors of the items table, so it also knows items that no one has."""
+
+    name = "content"
+
+    feedback: Literal["implicit"] = "implicit"
+    method: Literal["neighbors", "profile"] = "neighbors"
+    """Add up the neighbours of the items in a history; or take the cosine to the user's profile,
+    the sum of the vectors of what they liked minus what they disliked."""
+    similarity: Literal["cosine", "euclidean", "pearson"] = "cosine"
+    """How items are compared with each other."""
+    shrinkage: float = Field(0.0, ge=0)
+    """A cosine that rests on n shared features is multiplied by n / (n + shrinkage)."""
+    neighbors: Neighbors = 50
+    """How many similar items each item keeps."""
+    profile_features: int = Field(500, ge=1)
+    """A profile keeps this many of its strongest features."""
+
+    def check(self, data: Dataset) -> None:
+        if data.items is None:
+            raise InputError("content needs a table of items. Add [items].")
+
+    def train(self, state: State, data: Dataset) -> None:
+        described = describe(data)
+        vocabulary = described.vocabulary(MAX_FEATURES)
+        if not len(vocabulary.keys):
+            data.workspace.note("content found no features. Name some in [items], such as `text`.")
+        state.arrays, state.facts["features"] = vocabulary.to_arrays("item"), len(vocabulary.keys)
+        self._learn(state, data, described.matrix(vocabulary))
+
+    def adopt(self, state: State, data: Dataset) -> None:
+        """Encode the items that had no features with the saved vocabulary, and compare again."""
+        if state.trained.all() or data.items is None:
+            return
+        today = describe(data).matrix(Vocabulary.from_arrays(state.arrays, "item"))
+        new = today.map(
+            lambda m, old: arrays.where(m, ~arrays.per_entry(m, old)), data.per_item(state.trained)
+        ).cache()
+        if any(new.map(lambda matrix: matrix.nnz).collect()):
+            self._learn(state, data, state.tables["features"].parts.map(lambda a, b: a + b, new))
+
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        if self.method == "neighbors":
+            return super().scorer(state, data, users)
+        features = state.tables["features"]
+        rows = features.join(users.opinion, partial(profiles.profiles, keep=self.profile_features))
+        return _search(rows.cache(), features, Measure(), _CANDIDATES)
+
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+        if NEIGHBORS in state.tables:
+            return super().item_scorer(state, data)
+        return self._similarities(state.tables["features"])
+
+    def influence(self, state: State, data: Dataset) -> Table:
+        if NEIGHBORS in state.tables:
+            return super().influence(state, data)
+        return nearest(self.item_scorer(state, data), data, _CANDIDATES)
+
+    def _learn(self, state: State, data: Dataset, parts: Blocks[csr_array]) -> None:
+        parts = parts.cache()
+        counts = np.concatenate(parts.map(arrays.lengths).collect())
+        features = Table(parts, data.item_bounds, 8 * int(counts.sum() + len(counts))).keep(
+            cut=True
+        )
+        state.tables["features"], state.trained = features, counts > 0
+        if self.method == "neighbors":
+            similar = nearest(self._similarities(features), data, self.neighbors)
+            state.tables[NEIGHBORS] = similar.keep(cut=True)
+
+    def _similarities(self, features: Table) -> Scorer:
+        if self.similarity == "euclidean":
+            return _search(features.parts, features, Measure(Form.DISTANCE), 2 * self.neighbors)
+        if self.similarity == "cosine":
+            return _search(
+                features.parts, features, Measure(shrinkage=self.shrinkage), 2 * self.neighbors
+            )
+        left, right = (features.map(partial(profiles.for_pearson, sign=sign)) for sign in (-1, 1))
+        return _search(left.parts, right, Measure(), 2 * self.neighbors, profiles.unchanged)
+
+
+def _search(
+    rows: Blocks[csr_array],
+    items: Table,
+    measure: Measure,
+    depth: int,
+    statistic: profiles.Statistic | None = None,
+) -> Scorer:
+    """Compare `rows` with all items. A feature that very many have, such as a genre, would make
+    that quadratic; then only its strongest items become candidates, which are scored exactly."""
+    statistic = statistic or (squares if measure.form == Form.DISTANCE else profiles.inverse_norms)
+    sums = rows.map(lambda m: np.append(arrays.column_sums(m), m.shape[0]).astype(np.float32))
+    asked, (count,) = np.split(sums.reduce(np.add), [-1])
+    holders = items.total(lambda matrix: arrays.column_sums(matrix).astype(np.float32))
+    limit = profiles.affordable_length(asked, holders, max(_WORK, _WORK_PER_ROW * count))
+    postings = items.flip(holders)
+    stats = rows.map(statistic), items.map(statistic, size=8 * int(items.bounds[-1]))
+    if limit >= holders.max():
+        return Sparse(rows, postings.keep(), measure, *stats)
+    items.workspace.note(
+        f"content found candidates through the {limit:,} strongest items of each of "
+        f"{np.count_nonzero(holders > limit):,} common features, and scored them exactly."
+    )
+    short = postings.map(
+        lambda part: shorten_rows(part, limit, None),
+        size=8 * int((np.minimum(holders, limit) + 1).sum()),
+    )
+    proposer = Sparse(rows, short.keep(), measure, *stats)
+    return Cascade(proposer, SparseRows(rows, items, measure, statistic), depth, floor=0.0)

@@ -1,0 +1,166 @@
+"""A second-order factorization machine (Rendle 2010), with Gibbs sampling for ratings
+(Freudenthaler, Schmidt-Thieme and Rendle 2011)."""
+
+import logging
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms import factors, fm_features
+from recsys_spark.algorithms.base import Algorithm, Iterations, Rank
+from recsys_spark.algorithms.factors import FACTORS
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels import arrays, gibbs
+from recsys_spark.kernels.objective import Objective, gram
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.scorers.dense import Dense
+from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.state import State
+
+_MOST_COLUMNS = 2048
+log = logging.getLogger(__name__)
+
+
+class FM(Algorithm):
+    """Every user-side feature, the id included, interacts with every item-side one. Interactions
+    within one side are the same for all of a row's pairs, so its bias stands for them."""
+
+    name = "fm"
+
+    rank: Rank | None = None
+    """The number of factors. The default is 64, or 14 to predict ratings."""
+    iterations: Iterations | None = None
+    """Sweeps over users and then items. The default is 10, or 80 to predict ratings."""
+    samples: int = Field(32, ge=1, le=128)
+    """A predicted rating is the mean over this many sweeps, from the last four fifths of them."""
+    history: int = Field(32, ge=0, le=256)
+    """For ratings, this many features say what a user rated and who rated an item, by an SVD."""
+    regularization: float = Field(1.0, gt=0)
+    """For ranking, a multiple of the penalty that suits the data. Sampling finds its own."""
+
+    def train(self, state: State, data: Dataset) -> None:
+        if self.explicit:
+            objective = factors.rating_objective(data, self.rank or 14, 0, 0)
+        else:
+            objective = factors.implicit_objective(data, self.rank or 64, self.regularization)
+        state.facts["objective"] = asdict(objective)
+        designs = fm_features.learn(state, data, self.explicit, self.history, self.seed)
+        samples, priors = self._sweep(objective, data, designs)
+        for side, kept in zip(("user", "item"), zip(*priors, strict=True), strict=True):
+            state.arrays[f"{side}_weights"] = np.array([prior.weights for prior in kept])
+            state.arrays[f"{side}_precisions"] = np.array([prior.precision for prior in kept])
+        state.arrays["squares"] = np.array([sample.total(gram) for sample in samples])
+        parts = data.numbers.map(lambda _, *each: np.hstack(each), *(s.parts for s in samples))
+        state.tables[FACTORS] = Table(parts, data.item_bounds, sum(s.size for s in samples))
+        self._add_items(state, data, None)
+
+    def adopt(self, state: State, data: Dataset) -> None:
+        if not state.trained.all():
+            known, by_user = data.share(state.trained), data.everyone.signal(self.explicit)
+            old = by_user.map(lambda matrix, k: arrays.where(matrix, k[matrix.indices]), known)
+            size = state.tables[FACTORS].size * data.n_users // data.n_items
+            self._add_items(
+                state, data, data.user_table(self._users(state, data, data.everyone, old)[0], size)
+            )
+
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        objective, count = Objective(**state.facts["objective"]), len(state.arrays["squares"])
+
+        def averaging(vectors: np.ndarray, known: np.ndarray) -> np.ndarray:
+            each = objective.on_scale(vectors.reshape(-1, objective.width)).reshape(vectors.shape)
+            return each * (known[:, None] / np.float32(count)).astype(np.float32)
+
+        vectors, known = self._users(state, data, users, users.signal(self.explicit))
+        return Dense(vectors.map(averaging, known), state.tables[FACTORS])
+
+    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+        objective, count = Objective(**state.facts["objective"]), len(state.arrays["squares"])
+        columns = np.arange(count)[:, None] * objective.width + np.arange(objective.rank)
+        return factors.by_cosine(state.tables[FACTORS], columns.ravel())
+
+    def _sweep(
+        self, objective: Objective, data: Dataset, designs: list[Blocks[csr_array]]
+    ) -> tuple[list[Table], list[list[gibbs.Prior]]]:
+        """The item vectors of the sweeps that are kept, and both sides' priors in each."""
+        sweeps, noise = self.iterations or (80 if self.explicit else 10), 0.8 * self.explicit
+        count = min(self.samples, max(1, _MOST_COLUMNS // objective.width)) if noise else 1
+        wanted = set(np.linspace(sweeps, 1 + sweeps // 5, count).round())
+        sides = data.by_user(self.explicit), data.by_item(self.explicit)
+        fits = [
+            gibbs.Regression(objective, fm_features.moments(design, side), not n, self.seed)
+            for n, (design, side) in enumerate(zip(designs, sides, strict=True))
+        ]
+        latest = {1: factors.random_items(objective, data, self.seed, size=0.3).keep(total=gram)}
+        samples, priors = [], []
+        for sweep in range(1, sweeps + 1):
+            log.info("sweep %d of %d", sweep, sweeps)
+            for n, (side, fit) in enumerate(zip(sides, fits, strict=True)):
+                source, bounds = latest[1 - n], side.bounds
+                step = partial(
+                    gibbs.draw,
+                    objective,
+                    users=not n,
+                    noise=noise,
+                    seed=(self.seed << 16) + 2 * sweep + n,
+                )
+                inputs = (
+                    designs[n],
+                    latest[n].parts if n in latest else data.numbers.map(lambda _: None),
+                    *(data.constant(each) for each in (source.total(gram), fit.prior(noise))),
+                    data.numbers.map(bounds.item),
+                )
+                drawn, sums = source.join(side.parts, step, *inputs).observe(lambda d: d.sums)
+                vectors = factors.vectors_table(
+                    objective, drawn.map(lambda d: d.vectors), data, not n
+                )
+                latest[n], total = vectors.keep(cut=sweep % 5 == 0, total=gram), sum(sums())
+                fit.update(total, sample=self.explicit)
+            noise = noise and (total[-1, 0] + 1) / (data.census.ratings + 1)
+            if sweep in wanted:
+                samples.append(latest[1])
+                priors.append([fit.prior(noise) for fit in fits])
+        return samples, priors
+
+    def _users(
+        self, state: State, data: Dataset, users: Audience, matrix: Blocks[csr_array]
+    ) -> tuple[Blocks[np.ndarray], Blocks[np.ndarray]]:
+        """The users' vectors, and whether each has a history or features."""
+        design, described = fm_features.of_users(state, data, users, matrix)
+        solve = partial(gibbs.settle, Objective(**state.facts["objective"]), users=True)
+        shared = data.share(state.arrays["squares"]), data.share(_priors(state, "user"))
+        known = described.map(lambda has, m: has | (arrays.lengths(m) > 0), matrix)
+        return state.tables[FACTORS].join(matrix, solve, design, *shared), known
+
+    def _add_items(self, state: State, data: Dataset, users: Table | None) -> None:
+        """Give the items that were not trained a vector: from their features, and any `users`."""
+        objective, priors = Objective(**state.facts["objective"]), _priors(state, "item")
+        design, described = fm_features.of_items(state, data, self.explicit)
+        shared = data.share(priors)
+        if users is None:
+            fresh = design.map(
+                lambda x, each: np.hstack([p.means(objective, x, False) for p in each]), shared
+            )
+        else:
+            users, count = users.keep(), len(priors)
+            squares = users.total(lambda rows: np.array([gram(r) for r in np.hsplit(rows, count)]))
+            solve = partial(gibbs.settle, objective, users=False)
+            fresh = users.join(
+                data.by_item(self.explicit).parts, solve, design, data.share(squares), shared
+            )
+        known = state.trained | self.active(data) | np.concatenate(described.collect())
+        state.tables[FACTORS] = state.tables[FACTORS].map(
+            lambda was, now, old, new: np.where(old[:, None], was, now * new[:, None]).astype(np.float32),
+            fresh, data.per_item(state.trained), data.per_item(known),
+        ).keep(cut=True)  # fmt: skip
+        state.trained = known
+
+
+def _priors(state: State, side: str) -> list[gibbs.Prior]:
+    return list(
+        map(gibbs.Prior, state.arrays[f"{side}_weights"], state.arrays[f"{side}_precisions"])
+    )

@@ -1,0 +1,86 @@
+"""The features that a factorization machine sees: the side tables', and a summary of histories."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.algorithms.svd import decompose
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.encoding import describe
+from recsys_spark.kernels import arrays, gibbs
+from recsys_spark.kernels.vocabulary import Vocabulary
+from recsys_spark.kernels.weighting import inverse, ones
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.table import Table
+from recsys_spark.state import State
+
+MAX_FEATURES = 2000
+"""On each side, the commonest: the driver regresses vectors on them."""
+
+Design = tuple[Blocks[csr_array], Blocks[np.ndarray]]
+"""Rows by features, and whether each row has any from a side table."""
+
+
+def learn(
+    state: State, data: Dataset, explicit: bool, history: int, seed: int
+) -> list[Blocks[csr_array]]:
+    """Store what encoding needs, and return the users' and the items' features."""
+    for side, users in ("user", data.everyone), ("item", None):
+        state.arrays |= describe(data, users).vocabulary(MAX_FEATURES).to_arrays(side)
+    counts = data.census.item_ratings if explicit else data.census.item_users
+    state.facts["typical_counts"] = [
+        float(counts.sum() / n) for n in (data.n_users, np.count_nonzero(counts))
+    ]
+    state.tables["tastes"] = data.item_table(np.zeros((data.n_items, 1)))
+    if explicit and history:
+        damping = inverse(counts, 0.25)
+
+        def normalised(ratings: csr_array, per_item: np.ndarray) -> csr_array:
+            damped = arrays.with_values(ratings, per_item[ratings.indices])
+            return arrays.scaled_rows(damped, inverse(arrays.lengths(ratings), 0.5))
+
+        matrix = data.by_user(explicit).map(normalised, data.share(damping)).cache()
+        directions = decompose(matrix, data, history, 4, seed)[1]
+        tastes = directions.map(
+            lambda rows, d: rows[:, :history] * d[:, None], data.per_item(damping)
+        )
+        state.tables["tastes"] = tastes.keep(cut=True)
+    users = of_users(state, data, data.everyone, data.by_user(explicit).parts)
+    return [design.cache() for design, _ in (users, of_items(state, data, explicit))]
+
+
+def of_users(state: State, data: Dataset, users: Audience, matrix: Blocks[csr_array]) -> Design:
+    features = describe(data, users).matrix(Vocabulary.from_arrays(state.arrays, "user"))
+    tastes = state.tables["tastes"].join(matrix, lambda entries, rows: ones(entries) @ rows)
+    return _design(
+        features, matrix.map(arrays.lengths), state.facts["typical_counts"][0], tastes, data
+    )
+
+
+def of_items(state: State, data: Dataset, explicit: bool) -> Design:
+    features = describe(data).matrix(Vocabulary.from_arrays(state.arrays, "item"))
+    counts = data.per_item(data.census.item_ratings if explicit else data.census.item_users)
+    return _design(
+        features, counts, state.facts["typical_counts"][1], state.tables["tastes"].parts, data
+    )
+
+
+def moments(design: Blocks[csr_array], side: Table) -> np.ndarray:
+    """X'X over the rows that have entries."""
+
+    def square(features: csr_array, matrix: csr_array) -> np.ndarray:
+        active = features[np.flatnonzero(arrays.lengths(matrix))].astype(float)
+        return np.asarray((active.T @ active).toarray())
+
+    return design.map(square, side.parts).reduce(np.add)
+
+
+def _design(
+    features: Blocks[csr_array],
+    counts: Blocks[np.ndarray],
+    typical: float,
+    tastes: Blocks[np.ndarray],
+    data: Dataset,
+) -> Design:
+    design = features.map(gibbs.design, counts, data.constant(typical), tastes)
+    return design, features.map(lambda matrix: arrays.lengths(matrix) > 0)

@@ -1,0 +1,117 @@
+"""Completes a block's lists: the fallback after a model's own items, and pinned items before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from recsys_spark import schema
+from recsys_spark.kernels.arrays import csr
+from recsys_spark.kernels.dense import dense_top
+from recsys_spark.kernels.limits import ItemRules, Limits
+from recsys_spark.kernels.lists import EMPTY, Lists
+from recsys_spark.kernels.measure import Measure
+from recsys_spark.kernels.sparse import best_of, sparse_top
+
+_NAMES = [
+    "id",
+    schema.ITEM,
+    schema.RANK,
+    schema.SCORE,
+    schema.SOURCE,
+    schema.REASON_MODEL,
+    schema.REASON_ITEM,
+]
+OWN, FILLED, PINNED = range(3)
+
+
+@dataclass
+class Served:
+    """Lists, and for each place where its item came from and any further columns."""
+
+    lists: Lists
+    origins: np.ndarray
+    columns: list[np.ndarray]
+    """int (rows, k), with -1 for none."""
+
+    @staticmethod
+    def of(lists: Lists, columns: list[np.ndarray]) -> Served:
+        return Served(lists, np.full(lists.items.shape, OWN, np.int8), columns)
+
+    def fill(
+        self, limits: Limits, overall: np.ndarray, members: csr_array, shares: csr_array
+    ) -> Served:
+        """Complete short lists with what is popular in the user's segments, then overall."""
+        k, column = (
+            self.lists.items.shape[1],
+            (overall / max(overall.max(), 1e-30)).astype(np.float32)[:, None],
+        )
+        if shares.nnz:
+            self._extend(
+                limits,
+                lambda rows, within, own: sparse_top(
+                    members[rows], shares, within, k, Measure(), taken=own
+                ),
+            )
+        self._extend(
+            limits,
+            lambda rows, within, own: dense_top(
+                np.ones((len(rows), 1), np.float32), [(0, column)], within, k, own
+            ),
+        )
+        return self
+
+    def pin(self, limits: Limits, pins: np.ndarray) -> Served:
+        """Put first those of these items that each user may get, with scores above the rest."""
+        eligible = replace(limits, rules=ItemRules(limits.rules.eligible))
+        pinned = best_of(pins_for(limits, pins), eligible, len(pins))
+        lists, k = self.lists, self.lists.items.shape[1]
+        top = np.maximum(lists.scores[:, :1], 0)
+        scores = top + (1 + top) * np.arange(pinned.items.shape[1], 0, -1, dtype=np.float32)
+        order = np.argsort(~np.hstack([pinned.filled, lists.filled]), axis=1, kind="stable")[:, :k]
+
+        def behind(first: np.ndarray | int, rest: np.ndarray) -> np.ndarray:
+            front = np.broadcast_to(first, pinned.items.shape).astype(rest.dtype)
+            return np.take_along_axis(np.hstack([front, rest]), order, 1)
+
+        self.lists = Lists(behind(pinned.items, lists.items), behind(scores, lists.scores))
+        self.origins = behind(PINNED, self.origins)
+        self.columns = [behind(EMPTY, column) for column in self.columns]
+        return self
+
+    def _extend(self, limits: Limits, top: Callable[[np.ndarray, Limits, Lists], Lists]) -> None:
+        """Added items score below zero and below those before them, so scores fall with rank."""
+        short = np.flatnonzero(~self.lists.filled[:, -1])
+        if not len(short):
+            return
+        own = self.lists.rows(short)
+        more = top(short, limits.rows(short).hiding(own.matrix(limits.hidden.shape[1])), own)
+        added = more.filled & ~own.filled
+        last = np.where(own.filled, own.scores, 0).min(axis=1, initial=0)[:, None]
+        below = last - (1 - last) / (1 + np.where(added, more.scores, 0))
+        self.lists.items[short] = np.where(added, more.items, own.items)
+        self.lists.scores[short] = np.where(added, below, own.scores)
+        self.origins[short] = np.where(added, FILLED, self.origins[short])
+
+
+def pins_for(limits: Limits, pins: np.ndarray) -> csr_array:
+    """The same items in every row, with values that fall in their order."""
+    rows, order = limits.hidden.shape[0], np.argsort(pins)
+    values, starts = np.tile(len(pins) - order, rows), np.arange(rows + 1) * len(pins)
+    return csr(values, np.tile(pins[order], rows), starts, limits.hidden.shape[1])
+
+
+def as_table(
+    lists: Lists, row_ids: pa.Array, item_ids: pa.Array, more: list[tuple[pa.Array, np.ndarray]]
+) -> pa.Table:
+    """Row id, item id, rank, score; then a column for each (meanings, codes), null for -1."""
+    filled = lists.filled
+    rows, places = np.nonzero(filled)
+    columns = [row_ids.take(rows), item_ids.take(lists.items[filled])]
+    columns += [(places + 1).astype(np.int32), lists.scores[filled]]
+    columns += [names.take(pa.array(at[filled], mask=at[filled] < 0)) for names, at in more]
+    return pa.table(columns, names=_NAMES[: len(columns)])

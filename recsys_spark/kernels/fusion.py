@@ -1,0 +1,79 @@
+"""Merges the lists of a blend's members, within a block."""
+
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.kernels.arrays import csr, identity_rows, side_by_side, stack, values_at
+from recsys_spark.kernels.limits import Limits
+from recsys_spark.kernels.lists import Lists
+from recsys_spark.kernels.measure import ANY_SCORE
+from recsys_spark.kernels.sparse import sparse_top
+
+Points = Literal["reciprocal_rank", "rank", "score", "interleave", "sum"]
+_RANK_OFFSET = 9
+# A new item is spoken for in full once its score is this multiple of the best common item's.
+_CLEAR_LEAD = 1.5
+
+
+def earnings(
+    members: list[Lists], weights: list[float], method: Points, shares: np.ndarray
+) -> list[csr_array]:
+    """What each listed item earns from each member. An item that is not listed earns nothing.
+
+    `shares` is, for each item, the share of the weight whose members know it. They alone can list
+    a new item, so where one puts it clearly ahead of all that the others know, it speaks for them.
+    """
+    earned = []
+    for number, (lists, weight) in enumerate(zip(members, weights, strict=True)):
+        points = _points(lists, method, weight, number / len(members))
+        if shares.min() < 1 and method != "interleave":
+            share = shares[lists.items]
+            common = np.where(lists.filled & (share >= 1), lists.scores, 0).max(axis=1)[:, None]
+            lead = np.fmax(lists.scores - common, 0) / np.maximum((_CLEAR_LEAD - 1) * common, 1e-9)
+            points = points * np.where(
+                share > 0, 1 + (1 / np.maximum(share, 1e-9) - 1) * lead.clip(0, 1), 1
+            )
+        earned.append(
+            Lists(lists.items, np.broadcast_to(points, lists.items.shape)).matrix(len(shares))
+        )
+    return _first_turns(earned) if method == "interleave" else earned
+
+
+def fuse(earned: list[csr_array], limits: Limits, k: int) -> Lists:
+    """The best k by the sum of the earnings."""
+    rows, width = earned[0].shape
+    each_member = side_by_side([identity_rows(0, rows, rows)] * len(earned))
+    best = sparse_top(each_member, stack(earned), limits, k, ANY_SCORE)
+    if limits.explain:
+        best.credit, pairs = np.zeros(best.items.shape, np.int32), best.pairs(width)
+        best.credit[best.filled] = np.argmax([values_at(each, pairs) for each in earned], axis=0)
+    return best
+
+
+def _points(lists: Lists, method: Points, weight: float, turn: float) -> np.ndarray:
+    ranks, filled = np.arange(1, lists.items.shape[1] + 1, dtype=np.float32), lists.filled
+    if method == "reciprocal_rank":
+        return weight / (_RANK_OFFSET + ranks)
+    if method == "interleave":
+        # A member's turns come at intervals of 1 / weight. At a tie the earlier member goes first.
+        return 1 / (1 + (ranks - 1) / weight + turn / 100)
+    if method == "rank":
+        length = np.maximum(filled.sum(axis=1, keepdims=True), 1).astype(np.float32)
+        return weight * (length - ranks + 1) / length
+    scores = np.where(filled, lists.scores, np.float32(0))
+    if method == "sum":
+        return weight * scores
+    high = scores[:, :1]
+    low = np.where(filled, scores, high).min(axis=1, keepdims=True)
+    return weight * np.where(high > low, (scores - low) / np.maximum(high - low, 1e-30), 1)
+
+
+def _first_turns(earned: list[csr_array]) -> list[csr_array]:
+    """An item that several members list earns from the one whose turn came first."""
+    kept = []
+    for own in earned:
+        first = np.all([values_at(other, own) <= own.data for other in earned], axis=0)
+        kept.append(csr(own.data * first, own.indices, own.indptr, own.shape[1]))
+    return kept

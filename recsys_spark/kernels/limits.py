@@ -1,0 +1,56 @@
+"""What a block's lists may hold. Top-k applies this as it goes, so lists stay full."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.kernels.arrays import union
+
+
+def _nothing(*shape: int, dtype: type = np.int32) -> np.ndarray:
+    return field(default_factory=lambda: np.zeros(shape, dtype))
+
+
+@dataclass
+class ItemRules:
+    """An empty array is a rule that does not apply."""
+
+    eligible: np.ndarray = _nothing(0, 0, dtype=np.uint8)
+    """A row of bits, one per item, for each market. The last row is for users with no market."""
+    categories: np.ndarray = _nothing(0)
+    """Each item's category, or -1."""
+    cap: int = 0
+    """The most items of one category in a list."""
+    boosts: np.ndarray = _nothing(0, dtype=np.float32)
+    """A positive factor on each item's score."""
+
+    def served_anywhere(self, count: int) -> np.ndarray:
+        if not len(self.eligible):
+            return np.ones(count, bool)
+        anywhere = np.bitwise_or.reduce(self.eligible)
+        return np.unpackbits(anywhere, count=count, bitorder="little").view(bool)
+
+
+@dataclass
+class Limits:
+    hidden: csr_array
+    """Rows by items, sorted: what each row must not get."""
+    rules: ItemRules = field(default_factory=ItemRules)
+    markets: np.ndarray | None = None
+    """Each row's row of `rules.eligible`; by default the last."""
+    explain: bool = False
+    """Whether a blend should record which member each item owes most to."""
+
+    def rows(self, chosen: np.ndarray) -> Limits:
+        markets = None if self.markets is None else self.markets[chosen]
+        return replace(self, hidden=self.hidden[chosen], markets=markets)
+
+    def hiding(self, more: csr_array) -> Limits:
+        return replace(self, hidden=union(self.hidden, more))
+
+    def unboosted(self) -> Limits:
+        """For the members of a blend, whose own scores get the boost."""
+        return replace(self, rules=replace(self.rules, boosts=ItemRules().boosts))

@@ -1,0 +1,106 @@
+"""Scorers made of others. All members score a block in the same task, so nothing is shuffled."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.kernels.arrays import lengths, per_entry, values_at, where, with_values
+from recsys_spark.kernels.fusion import Points, earnings, fuse
+from recsys_spark.kernels.limits import Limits
+from recsys_spark.kernels.lists import Lists
+from recsys_spark.kernels.sparse import best_of
+from recsys_spark.runtime.blocks import Blocks, Shared
+from recsys_spark.scorers.protocol import Scorer
+
+
+class PairScorer(Protocol):
+    def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]: ...
+
+
+@dataclass
+class Fused:
+    """Items earn points from their places in the members' lists of `depth` items."""
+
+    members: list[Scorer]
+    weights: list[float]
+    method: Points
+    depth: int
+    shares: Shared[np.ndarray]
+    usual: Blocks[Limits]
+    """The limits of the lists in which given pairs are looked up."""
+
+    def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
+        return self._earned(limits, k).map(lambda earned, within: fuse(earned, within, k), limits)
+
+    def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
+        def look_up(earned: list[csr_array], at: csr_array) -> np.ndarray:
+            known = per_entry(at, sum(map(lengths, earned)) > 0)
+            return np.where(known, sum(values_at(each, at) for each in earned), np.nan)
+
+        return self._earned(self.usual, 1).map(look_up, pairs)
+
+    def _earned(self, limits: Blocks[Limits], k: int) -> Blocks[list[csr_array]]:
+        weights, method, plain = self.weights, self.method, limits.map(Limits.unboosted)
+        lists = [member.top(plain, max(k, self.depth)) for member in self.members]
+        return limits.number.map(
+            lambda _, shares, *each: earnings(list(each), weights, method, shares),
+            self.shares,
+            *lists,
+        )
+
+
+@dataclass
+class Cascade:
+    """One scorer proposes `depth` items, and another orders them."""
+
+    proposer: Scorer
+    judge: PairScorer
+    depth: int
+    floor: float = -np.inf
+    judge_number: int | None = None
+    """The member to credit. By default it is whichever the proposer credits."""
+
+    def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
+        floor, number = self.floor, self.judge_number
+        proposed = self.proposer.top(limits.map(Limits.unboosted), max(k, self.depth))
+        # A judge whose table is shuffled reads the proposals twice.
+        proposed = proposed.cache()
+        pairs = proposed.map(lambda lists, within: lists.pairs(within.hidden.shape[1]), limits)
+
+        def order(first: Lists, at: csr_array, scores: np.ndarray, within: Limits) -> Lists:
+            best = best_of(where(with_values(at, scores), scores > floor), within, k)
+            if number is not None:
+                best.credit = np.full(best.items.shape, number)
+            elif first.credit is not None:
+                credits = Lists(first.items, first.credit).matrix(at.shape[1])
+                best.credit = np.zeros(best.items.shape, np.int32)
+                best.credit[best.filled] = values_at(credits, best.pairs(at.shape[1]))
+            return best
+
+        return proposed.map(order, pairs, self.judge.score(pairs), limits)
+
+    def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
+        return self.judge.score(pairs)
+
+
+@dataclass
+class MeanRating:
+    """The weighted mean of the ratings of those members that know the user and the item."""
+
+    members: list[Scorer]
+    weights: list[float]
+    knows_item: Shared[np.ndarray]
+    """Members by items."""
+    scale: tuple[float, float]
+
+    def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
+        weights, scale = np.array(self.weights)[:, None], self.scale
+
+        def mean(at: csr_array, knows: np.ndarray, *ratings: np.ndarray) -> np.ndarray:
+            counted = weights * (knows[:, at.indices] & ~np.isnan(ratings))
+            with np.errstate(invalid="ignore"):
+                return np.nansum(counted * np.clip(ratings, *scale), axis=0) / counted.sum(axis=0)
+
+        return pairs.map(mean, self.knows_item, *(member.score(pairs) for member in self.members))

@@ -1,0 +1,70 @@
+"""What is popular among everyone and within segments: the fallback for short lists."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.encoding import describe
+from recsys_spark.kernels import arrays
+from recsys_spark.kernels.limits import Limits
+from recsys_spark.kernels.measure import Measure
+from recsys_spark.kernels.vocabulary import Vocabulary
+from recsys_spark.kernels.weighting import ones
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.schema import USER
+from recsys_spark.scorers.sparse import Sparse
+
+MAX_GROUPS, GROUP_ITEMS = 2000, 1000
+# A segment's shares count its users plus this many, so that a small segment's matter less.
+_DAMPING = 10
+
+
+def segments_of(data: Dataset, users: Audience, vocabulary: Vocabulary) -> Blocks[csr_array]:
+    """Users by segments. Each value of the users table's categories is a segment."""
+    return describe(data, users, "categories").matrix(vocabulary).map(ones)
+
+
+@dataclass
+class BySegment:
+    vocabulary: Vocabulary
+    shares: csr_array
+    """Segments by items: the share of the segment that has each of its favourite items."""
+
+    @staticmethod
+    def count(data: Dataset, half_life: float | None, window: float | None) -> BySegment:
+        """An item needs two users of a segment, so that no list gives away one person's history."""
+        described, reading, width = (
+            describe(data, data.everyone, "categories"),
+            data.reading,
+            data.n_items,
+        )
+        vocabulary = described.vocabulary(MAX_GROUPS, least_rows=2)
+        count = max(len(vocabulary.keys), 1)
+        bounds = np.linspace(0, count, data.numbers.count + 1).astype(int)
+        members = data.user_table(described.matrix(vocabulary).map(ones)).transpose(bounds).cache()
+        pairs = data.everyone.histories.map(lambda h: h.recent(reading, half_life, window))
+        sizes = members.parts.map(lambda m: 1 / (arrays.lengths(m) + _DAMPING))
+        counter = Sparse(members.parts, data.user_table(pairs), Measure(min_support=2), sizes)
+        free = members.parts.map(lambda m: Limits(csr_array((m.shape[0], width))))
+        top = counter.top(free, min(GROUP_ITEMS, width)).map(lambda lists: lists.matrix(width))
+        return BySegment(vocabulary, arrays.stack(top.collect()))
+
+
+def trending(data: Dataset, users: Audience) -> Blocks[tuple[np.ndarray, csr_array, csr_array]]:
+    """For each block: each item's recent popularity, users by segments, and segments by items."""
+    if "trending" not in data.derived:
+        segmented = data.has_categories(USER)
+        by_segment = BySegment.count(data, data.trend_days, None) if segmented else None
+        shares = by_segment.shares if by_segment else csr_array((1, data.n_items))
+        data.derived["trending"] = by_segment, data.share((data.census.item_trend, shares))
+    by_segment, shared = data.derived["trending"]
+    if by_segment:
+        members = segments_of(data, users, by_segment.vocabulary)
+    else:
+        members = users.seen.map(lambda seen: csr_array((seen.shape[0], 1)))
+    return members.map(lambda m, popular: (popular[0], m, popular[1]), shared)

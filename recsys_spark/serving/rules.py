@@ -1,0 +1,119 @@
+"""Business rules. They apply inside top-k, alike for every model, and need no retraining."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, InstanceOf
+from pyspark.sql import DataFrame
+from scipy.sparse import csr_array
+
+from recsys_spark.data import clean
+from recsys_spark.data.audience import Audience
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.history import History
+from recsys_spark.data.rows import UserRows, find
+from recsys_spark.errors import ConfigError
+from recsys_spark.kernels.arrays import where
+from recsys_spark.kernels.limits import ItemRules, Limits
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.schema import ITEM, USER
+from recsys_spark.serving import columns
+from recsys_spark.settings import Settings
+
+Frame = InstanceOf[DataFrame]
+
+
+class Rules(Settings):
+    where: str | None = None
+    """A SQL condition on the items table. An item is served only if it is there and this is true."""
+    allow: Frame | list[str] | None = None
+    """Serve only these items: a table, or a list of ids."""
+    block: Frame | list[str] | None = None
+    """Never serve these items."""
+    exclude: Frame | None = None
+    """User-item pairs never to serve."""
+    match: dict[str, str] = Field({}, max_length=1)
+    """{ user column = item column }: a user gets only items that list the user's value. A user
+    with no value gets only items with none, and those go to everyone."""
+    max_per: dict[str, Annotated[int, Field(ge=1)]] = Field({}, max_length=1)
+    """{ item column = n }: at most n items with the same value in a list."""
+    boost: str | None = None
+    """A SQL expression on the items table that multiplies scores. Null means 1."""
+    pinned: list[str] = Field([], max_length=100)
+    """Items that come first, in this order, for every user whom the other rules let have them."""
+    repeat_after_days: float | None = Field(None, ge=0)
+    """A seen item may be served again once the user's last event on it is this old."""
+    min_score: float | None = None
+    """List only what scores above this. Popularity then fills nothing in."""
+
+    def for_items(self, data: Dataset) -> tuple[ItemRules, pa.Array | None]:
+        """The rules that depend on the item alone, and the markets' names."""
+        rules, allowed, markets = ItemRules(), np.ones((1, data.n_items), bool), None
+        if self.where:
+            allowed &= columns.meeting(data, self.where)
+        if self.allow is not None:
+            allowed &= _among(data, self.allow)
+        if self.block is not None:
+            allowed &= ~_among(data, self.block)
+        for column in self.match.values():
+            markets, listed = columns.markets(data, column)
+            allowed = allowed & listed
+        if markets is not None or not allowed.all():
+            rules.eligible = np.packbits(allowed, axis=1, bitorder="little")
+        for column, cap in self.max_per.items():
+            rules.categories, rules.cap = columns.categories(data, column), cap
+        if self.boost:
+            rules.boosts = columns.factors(data, self.boost)
+        return rules, markets
+
+    def for_users(self, data: Dataset, users: Audience, explain: bool) -> Blocks[Limits]:
+        rules, markets = self.for_items(data)
+        hidden, days = users.seen, self.repeat_after_days
+        if days is not None:
+            if data.period is None:
+                raise ConfigError("repeat_after_days needs a timestamp column in the interactions.")
+            hidden = users.histories.map(lambda h: where(h.seen, h.columns["age"] < days))
+        limits = hidden.map(lambda h, r: Limits(h, r, explain=explain), data.share(rules))
+        if self.exclude is not None:
+            pairs = data.scatter(clean.interactions(self.exclude).select(USER, ITEM))
+            limits = limits.map(_excluding, users.histories, data.catalogue, pairs)
+        for column in self.match:
+            values = data.scatter(columns.user_values(data, column))
+            limits = limits.map(_in_markets, users.histories, data.share(markets), values)
+        return limits
+
+    def pinned_items(self, data: Dataset) -> np.ndarray:
+        """An id that is not in today's catalogue is left out, with a note."""
+        ids = list(dict.fromkeys(self.pinned))
+        places = find(pa.array(ids, pa.string()), data.catalogue.value.cast(pa.string()))
+        for missing in np.flatnonzero(places < 0):
+            data.workspace.note(f"The pinned item '{ids[missing]}' is not in the catalogue.")
+        return places[places >= 0]
+
+
+def _among(data: Dataset, items: Any) -> np.ndarray:
+    if isinstance(items, DataFrame):
+        ids = columns.collected(data, clean.keyed(items, ITEM).select(ITEM))[ITEM].cast(pa.string())
+    else:
+        ids = pa.array(items, pa.string())
+    return find(data.catalogue.value.cast(pa.string()), pa.chunked_array(ids).combine_chunks()) >= 0
+
+
+def _excluding(limits: Limits, history: History, catalogue: pa.Array, pairs: UserRows) -> Limits:
+    users, items = find(pairs.ids, history.ids)[pairs.users], find(pairs.columns[ITEM], catalogue)
+    known = (users >= 0) & (items >= 0)
+    entries = np.ones(known.sum()), (users[known], items[known])
+    return limits.hiding(csr_array(entries, shape=limits.hidden.shape))
+
+
+def _in_markets(limits: Limits, history: History, names: pa.Array, rows: UserRows) -> Limits:
+    """A user listed with several markets gets the last in their sorted order."""
+    markets, users = (
+        np.full(len(history.ids), -1, np.int32),
+        find(rows.ids, history.ids)[rows.users],
+    )
+    np.maximum.at(markets, users[users >= 0], find(rows.columns["value"], names)[users >= 0])
+    return Limits(limits.hidden, limits.rules, markets, limits.explain)
