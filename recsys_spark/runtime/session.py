@@ -15,6 +15,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from recsys_spark.errors import ConfigError, RecsysError
+from recsys_spark.runtime.executors import check_executors
 
 # Every setting here applies only where the user's own say nothing.
 _ANYWHERE = {
@@ -52,12 +53,14 @@ _JAVA_OPTIONS = [
 def job_session(properties: dict[str, str]) -> Iterator[SparkSession]:
     """The running session, or one that lasts for the block."""
     if active := SparkSession.getActiveSession():
+        check_executors(active)
         yield active
         return
     with tempfile.TemporaryFile() as log:
         try:
             spark = start_session(properties, log)
             try:
+                check_executors(spark)
                 yield spark
             finally:
                 # Stopping Python's side too would only wait for its servers to poll.
