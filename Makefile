@@ -1,15 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+OLDEST := .venv-oldest
+PACKED := build/environment
 
-.PHONY: run test lint bench accuracy java
+.PHONY: run test test-cluster test-oldest dist lint bench accuracy java
 
 run: $(READY) java
 	$(BIN)/python -m recsys_spark.sample out/sample
 	$(BIN)/recsys-spark run --config conf/sample.toml
 
 test: $(READY) java
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/cluster $(TESTS)
+
+test-cluster: dist java
+	$(BIN)/pytest tests/cluster
+
+test-oldest: $(OLDEST)/.ready java
+	$(OLDEST)/bin/pytest --ignore tests/cluster $(TESTS)
+
+# The packed libraries have the versions that .venv has. The cluster brings its own pyspark.
+dist: $(READY)
+	rm -rf dist build/lib $(PACKED)
+	$(BIN)/python -m build --quiet --wheel --no-isolation
+	$(BIN)/python -m venv --without-pip $(PACKED)
+	$(BIN)/pip freeze --exclude-editable > build/versions.txt
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+		print(*project["dependencies"], sep="\n")' | grep -v ^pyspark > build/requirements.txt
+	$(BIN)/pip --python $(PACKED) install --quiet -r build/requirements.txt -c build/versions.txt
+	$(BIN)/pip --python $(PACKED) install --quiet --no-deps dist/*.whl
+	$(BIN)/venv-pack --quiet --prefix $(PACKED) --compress-level 1 --output dist/environment.tar.gz \
+		--exclude '*/pandas/tests/*' --exclude '*/scipy/*/tests/*' $(NODE_PYTHON:%=--python-prefix %)
+	chmod 644 dist/environment.tar.gz
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -28,6 +50,11 @@ $(READY): pyproject.toml
 		{ echo "Python 3.11 or newer is needed: make PYTHON=python3.12 ..."; exit 2; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(OLDEST)/.ready: pyproject.toml tests/oldest.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --editable '.[dev]' -c tests/oldest.txt
 	touch $@
 
 java:

@@ -1,36 +1,18 @@
 """Jobs as processes of their own: installed, submitted, killed and run side by side."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 import time
-from contextlib import suppress
-from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 
 from recsys_spark import Dataset, ItemKNN, load_model
 from tests import tables
+from tests.processes import BIN, ROOT, finish, kill, start
 
-ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
 RATINGS = tables.ratings()
-
-
-def start(command, folder, **environment):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYSPARK_")}
-    inherited["PATH"] = f"{BIN}{os.pathsep}{inherited['PATH']}"
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return psutil.Popen(list(map(str, command)), cwd=folder, env=inherited | environment, **pipes)
-
-
-def finish(process):
-    out, err = process.communicate(timeout=300)
-    assert process.returncode == 0, out + err
-    return out, err
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +35,8 @@ def test_spark_submit_ships_a_zip_and_writes_to_another_filesystem(spark, wheel,
     (tmp_path / "disk").mkdir()
     mount = "fs.viewfs.mounttable.test.link./data", (tmp_path / "disk").as_uri()
     command = [
-        BIN / "spark-submit", "--master", "local[2]", "--py-files", shutil.copy(wheel, tmp_path / "package.zip"),
+        BIN / "spark-submit", "--master", "local[2]",
+        "--py-files", shutil.copy(wheel, tmp_path / "package.zip"),
         "--conf", "spark.driver.maxResultSize=1m", "--conf", "spark.hadoop.{}={}".format(*mount),
         ROOT / "jobs" / "run.py", "--interactions", "events", "--output", "viewfs://test/data/out",
         "--run-id", "night", "--set", "models.knn.algorithm=item_knn",
@@ -82,7 +65,8 @@ def test_an_installed_job_survives_a_kill_and_a_rival(wheel, tmp_path):
     RATINGS.to_parquet(tmp_path / "ratings.parquet")
 
     def run(name):
-        arguments = f"run --interactions ratings.parquet --run-id {name} --set models.m.algorithm=popularity"
+        arguments = f"run --interactions ratings.parquet --run-id {name}"
+        arguments += " --set models.m.algorithm=popularity"
         return start(
             [site / "bin" / "recsys-spark", *arguments.split()], tmp_path, PYTHONPATH=str(site)
         )
@@ -98,9 +82,7 @@ def test_an_installed_job_survives_a_kill_and_a_rival(wheel, tmp_path):
     doomed = run("retried")
     while doomed.poll() is None and not (runs / "retried" / "recommendations").exists():
         time.sleep(0.005)
-    for process in [doomed, *doomed.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    kill(doomed)
     doomed.communicate()
     assert (tmp_path / "out" / "LATEST").read_text() == "earlier\n"
 
