@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from recsys_spark import split_random
+from recsys_spark import Features, split_random
 from recsys_spark.data.read import read
 from recsys_spark.data.source import Source
 
@@ -29,3 +29,24 @@ def split(spark: SparkSession, name: str) -> tuple[DataFrame, ...]:
         return split_random(table(spark, "ml-1m/ratings*.dat", names=[*RATINGS[:3], "..."]))
     files = {"ml-latest-small": "ratings.csv", "online-retail": "online_retail.csv.gz"}
     return split_random(table(spark, f"{name}/{files[name]}"))
+
+
+def side_tables(spark: SparkSession, name: str) -> dict[str, Features | list[Features]]:
+    """The items and users tables of ml-100k or ml-latest-small."""
+    if name == "ml-latest-small":
+        movies, tags = (table(spark, f"{name}/{file}.csv") for file in ("movies", "tags"))
+        return {
+            "items": [
+                Features(movies, text="title", categories="genres"),
+                Features(tags, text="tag"),
+            ]
+        }
+    genres = [f"genre{number}" for number in range(19)]
+    films = table(
+        spark, "ml-100k/u.item", names=["item_id", "title", "date", "video", "url", *genres]
+    )
+    people = table(spark, "ml-100k/u.user", names=["user_id", "age", "gender", "job", "zip"])
+    return {
+        "items": Features(films, text="title", flags=genres),
+        "users": Features(people, numbers="age", categories=["gender", "job"]),
+    }

@@ -72,6 +72,6 @@ def default_model(*, content: bool = False) -> Algorithm:
 
 
 def default_settings(content: bool) -> dict[str, Any]:
-    weights = {"als": 1.0, "item_knn": 0.4} | ({"content": 0.1} if content else {})
+    weights = {"als": 1.0, "item_knn": 0.4} | ({"content": 0.2} if content else {})
     members = {name: {"algorithm": name} for name in weights}
     return {"algorithm": "blend", "members": members, "weights": weights}

@@ -118,7 +118,10 @@ class FM(Algorithm):
                 vectors = factors.vectors_table(
                     objective, drawn.map(lambda d: d.vectors), data, not n
                 )
-                latest[n], total = vectors.keep(cut=sweep % 5 == 0, total=gram), sum(sums())
+                latest[n], total = (
+                    vectors.keep(cut=sweep % 5 == 0, total=gram),
+                    np.sum(sums(), axis=0),
+                )
                 fit.update(total, sample=self.explicit)
             noise = noise and (total[-1, 0] + 1) / (data.census.ratings + 1)
             if sweep in wanted:

@@ -45,8 +45,8 @@ def learn(
             lambda rows, d: rows[:, :history] * d[:, None], data.per_item(damping)
         )
         state.tables["tastes"] = tastes.keep(cut=True)
-    users = of_users(state, data, data.everyone, data.by_user(explicit).parts)
-    return [design.cache() for design, _ in (users, of_items(state, data, explicit))]
+    by_user = of_users(state, data, data.everyone, data.by_user(explicit).parts)
+    return [design.cache() for design, _ in (by_user, of_items(state, data, explicit))]
 
 
 def of_users(state: State, data: Dataset, users: Audience, matrix: Blocks[csr_array]) -> Design:

@@ -67,7 +67,8 @@ class Described:
 
 def describe(data: Dataset, users: Audience | None = None, only: Kind | None = None) -> Described:
     """The features of these users or, with none, of the items; `only` those of one kind."""
-    role, fields = (USER if users else ITEM), []
+    role = USER if users else ITEM
+    fields: list[Field] = []
     terms: Blocks[list[Terms]] = data.numbers.map(lambda _: [])
     for table in data.features[role]:
         wanted = [each for each in table.lists() if only in (None, each[1])]

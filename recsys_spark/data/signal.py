@@ -56,7 +56,8 @@ class Signal(Settings):
 
     @property
     def now(self) -> float | None:
-        return self.as_of and self.as_of.replace(tzinfo=self.as_of.tzinfo or UTC).timestamp()
+        time = self.as_of
+        return None if time is None else time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
     def until_now(self, frame: DataFrame) -> DataFrame:
         """The clean interactions that had happened by `as_of`. Those with no time count as old."""

@@ -52,7 +52,7 @@ def lengths(matrix: csr_array) -> np.ndarray:
     return np.diff(matrix.indptr)
 
 
-def per_entry(matrix: csr_array, per_row: np.ndarray) -> np.ndarray:
+def per_entry(matrix: csr_array, per_row: np.typing.ArrayLike) -> np.ndarray:
     return np.repeat(per_row, lengths(matrix))
 
 

@@ -13,8 +13,9 @@ from recsys_spark.kernels.sparse import sparse_top
 
 Points = Literal["reciprocal_rank", "rank", "score", "interleave", "sum"]
 _RANK_OFFSET = 9
-# A new item is spoken for in full once its score is this multiple of the best common item's.
-_CLEAR_LEAD = 1.5
+# A new item begins to be spoken for at the first multiple of the best common item's score, and
+# is in full at the second. On validation data, a smaller lead let in items that cost accuracy.
+_LEADS = 2.0, 3.0
 
 
 def earnings(
@@ -29,12 +30,7 @@ def earnings(
     for number, (lists, weight) in enumerate(zip(members, weights, strict=True)):
         points = _points(lists, method, weight, number / len(members))
         if shares.min() < 1 and method != "interleave":
-            share = shares[lists.items]
-            common = np.where(lists.filled & (share >= 1), lists.scores, 0).max(axis=1)[:, None]
-            lead = np.fmax(lists.scores - common, 0) / np.maximum((_CLEAR_LEAD - 1) * common, 1e-9)
-            points = points * np.where(
-                share > 0, 1 + (1 / np.maximum(share, 1e-9) - 1) * lead.clip(0, 1), 1
-            )
+            points = points * _proxy(lists, shares[lists.items])
         earned.append(
             Lists(lists.items, np.broadcast_to(points, lists.items.shape)).matrix(len(shares))
         )
@@ -50,6 +46,13 @@ def fuse(earned: list[csr_array], limits: Limits, k: int) -> Lists:
         best.credit, pairs = np.zeros(best.items.shape, np.int32), best.pairs(width)
         best.credit[best.filled] = np.argmax([values_at(each, pairs) for each in earned], axis=0)
     return best
+
+
+def _proxy(lists: Lists, shares: np.ndarray) -> np.ndarray:
+    """From 1, up to 1 / share for a new item that leads clearly."""
+    common = np.where(lists.filled & (shares >= 1), lists.scores, 0).max(axis=1, keepdims=True)
+    lead = np.interp(lists.scores / np.maximum(common, 1e-9), _LEADS, (0, 1))
+    return 1 + lead * (1 / np.where(shares > 0, shares, 1) - 1)
 
 
 def _points(lists: Lists, method: Points, weight: float, turn: float) -> np.ndarray:

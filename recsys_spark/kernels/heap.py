@@ -32,7 +32,7 @@ def _beats(score: float, item: int, other_score: float, other: int) -> bool:
 
 
 @helper
-def _sift(items: Any, scores: Any, row: int, at: int, size: int, item: int, score: float) -> None:
+def _sift(items: Any, scores: Any, row: int, at: Any, size: int, item: int, score: float) -> None:
     """Replace the entry at `at` by a better one."""
     while 2 * at + 1 < size:
         child = np.uint64(2 * at + 1)

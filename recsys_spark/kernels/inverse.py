@@ -52,5 +52,5 @@ def regression_weights(gram: np.ndarray, penalty: float, keep: int) -> csr_array
         best = np.sort(np.argpartition(-abs(weights), keep - 1)[:, :keep])
         values = np.take_along_axis(weights, best, 1).ravel()
         strips.append(csr(values, best.ravel(), np.arange(len(best) + 1) * keep, count))
-    pruned = stack(strips)
+    pruned: csr_array = stack(strips)
     return where(pruned, pruned.data != 0)

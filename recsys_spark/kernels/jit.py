@@ -44,7 +44,7 @@ def structure(matrix: csr_array) -> tuple[np.ndarray, np.ndarray]:
 
 
 @helper
-def position(starts: Any, columns: Any, row: int, column: int) -> int:
+def position(starts: Any, columns: Any, row: int, column: int) -> Any:
     """Where a sorted sparse matrix has this entry, or -1."""
     low, size = np.int64(starts[row]), np.int64(starts[row + 1] - starts[row])
     while size > 1:

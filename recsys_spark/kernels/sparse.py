@@ -100,7 +100,7 @@ def _run(
 
 
 @helper
-def _finish_pair(n: float, xy: float, form: int, shrinkage: float, a: float, b: float) -> float:
+def _finish_pair(n: Any, xy: Any, form: int, shrinkage: Any, a: Any, b: Any) -> Any:
     """The forms that need only the count and the dot product."""
     one, none = np.float32(1), np.float32(0)
     if form == _PRODUCT:
@@ -113,7 +113,7 @@ def _finish_pair(n: float, xy: float, form: int, shrinkage: float, a: float, b: 
 
 
 @helper
-def _finish(sums: Any, form: int, shrinkage: float, a: float, b: float) -> float:
+def _finish(sums: Any, form: int, shrinkage: Any, a: Any, b: Any) -> Any:
     one, none = np.float32(1), np.float32(0)
     n, xy = lane(sums, 0), lane(sums, 1)
     if form <= _DISTANCE:

@@ -58,7 +58,7 @@ def terms_of(field: Field, rows: np.ndarray, lists: pa.Array) -> Terms:
     pairs, pair = np.unique(
         rows[owners][wanted].astype(np.int64) * width + codes, return_inverse=True
     )
-    totals = np.bincount(pair, values[wanted], len(pairs))
+    totals: np.ndarray = np.bincount(pair, values[wanted], len(pairs))
     if field.kind not in COUNTED:
         totals = totals / np.bincount(pair, minlength=len(pairs))
     return Terms(field, (pairs // width).astype(np.int32), (distinct ^ salt)[pairs % width], totals)

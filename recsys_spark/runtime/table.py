@@ -177,7 +177,7 @@ def _requests(left: Blocks[csr_array], bounds: np.ndarray) -> Blocks[list[tuple[
             yield to, (number, np.flatnonzero(used[first:last]).astype(np.int32))
 
     asked: Blocks[Any] = left.map(ask, left.number).exchange(iter, len(bounds) - 1)
-    return asked.map(list).cache()
+    return asked.map(lambda requests: list(requests)).cache()
 
 
 def _reply(part: Rows, requests: list[tuple[int, np.ndarray]], number: int) -> Iterator[Any]:
