@@ -10,6 +10,8 @@ from recsys_spark.runtime.session import start_session
 def spark(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spark")
     properties = {"spark.master": "local[2]", "spark.sql.warehouse.dir": str(folder / "warehouse")}
+    if ansi := os.environ.get("RECSYS_ANSI"):  # Spark 4 has it on by default, and 3.5 off.
+        properties["spark.sql.ansi.enabled"] = ansi
     with (folder / "spark.log").open("wb") as log:
         session = start_session(properties, log)
         yield session
