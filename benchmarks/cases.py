@@ -9,7 +9,7 @@ shapes reuse them. Ranking peers see binary interactions, since every test row c
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from benchmarks.contenders.job import predicts_ratings
+from benchmarks.contenders.job import K, predicts_ratings
 
 RANK, ALS_ITERATIONS, EPOCHS, NEIGHBORS = 64, 10, 20, 100
 FM_RANK, FM_ITERATIONS = 10, 50
@@ -43,6 +43,7 @@ class Case:
     def __str__(self) -> str:
         params = ", ".join(f"{key}={value}" for key, value in self.params.items())
         task = "test predictions" if predicts_ratings(self.params) else "top-10 lists"
+        task = "exact neighbours as the test set" if self.shape.startswith("texts") else task
         return f"`{self.algorithm}({params})` on `{self.shape}`, {task}"
 
 
@@ -51,6 +52,8 @@ REPLAY = Library("replay", "RePlay", "replay-rec", "replay_knn")
 IMPLICIT = Library("implicit", "implicit", "implicit", "implicit_models")
 SURPRISE = Library("surprise", "Surprise", "scikit-surprise", "surprise_svd")
 MYFM = Library("myfm", "myFM", "myfm", "myfm_gibbs")
+MLLIB_FM = Library("mllib", "MLlib FMRegressor", "pyspark", "mllib_fm")
+SKLEARN = Library("sklearn", "scikit-learn", "scikit-learn", "sklearn_neighbors")
 LENSKIT = Library("lenskit", "LensKit", "lenskit", "lenskit_models", environment="lenskit")
 
 # MLlib's confidence is 1 + alpha where implicit's is alpha, and it scales regParam by row length.
@@ -86,6 +89,9 @@ SURPRISE_SVD = Peer(
     {"n_factors": RANK, "n_epochs": EPOCHS, "lr_all": 0.01, "reg_all": 0.05, "init_std_dev": 0.02},
 )
 MYFM_GIBBS = Peer(MYFM, "fm", {"rank": FM_RANK, "n_iter": FM_ITERATIONS})
+FM_REGRESSOR = Peer(
+    MLLIB_FM, "fm", {"factorSize": FM_RANK, "maxIter": FM_ITERATIONS, "stepSize": 0.02}
+)
 LENSKIT_POPULARITY = Peer(LENSKIT, "popularity")
 LENSKIT_ITEM_KNN = Peer(
     LENSKIT, "item_knn", {"max_nbrs": NEIGHBORS, "save_nbrs": NEIGHBORS, "feedback": "implicit"}
@@ -110,12 +116,15 @@ RANKERS = {
     "mllib_als": (ALS, [IMPLICIT_ALS]),
     "als": (ALS, [MLLIB_ALS, IMPLICIT_ALS]),
     "sgd_mf": (BPR, [IMPLICIT_BPR]),
+    "blend": ({"members": {name: {"algorithm": name} for name in ("als", "item_knn")}}, []),
 }
 
 CASES = {
     "knn-1m": Case("1m", "item_knn", KNN, [REPLAY_KNN, IMPLICIT_KNN]),
     "sgd-10m": Case("10m", "sgd_mf", SGD, [SURPRISE_SVD]),
-    "fm-1m": Case("1m", "fm", FM, [MYFM_GIBBS]),
+    "fm-1m": Case("1m", "fm", FM, [MYFM_GIBBS, FM_REGRESSOR]),
+    "content-50k": Case("texts-50k", "content", {"neighbors": K}, [Peer(SKLEARN, "cosine")]),
+    "content-500k": Case("texts-500k", "content", {"neighbors": K}, []),
     "als-100m": Case("100m", "als", ALS, [IMPLICIT_ALS]),
     "als-shop-10m": Case("shop-10m", "als", ALS, [IMPLICIT_SHOP_ALS]),
     "knn-100m": Case("100m", "item_knn", KNN, [IMPLICIT_KNN]),

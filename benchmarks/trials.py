@@ -5,6 +5,9 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
 
 from benchmarks import scoring, workspace
 from benchmarks.cases import Case, Peer
@@ -13,6 +16,7 @@ from benchmarks.contenders.job import (
     LISTS,
     NOTE,
     PREDICTIONS,
+    SIMILAR,
     USER_FACTORS,
     Job,
     K,
@@ -58,7 +62,9 @@ def _our_command(python: Path, interface: str, job: Job) -> list[str | Path]:
     if interface == "library":
         return _script(python, "library", job)
     model = {"algorithm": job.algorithm} | job.params
-    settings = {f"models.m.{key}": value for key, value in model.items()}
+    settings = _flat("models.m", model)
+    if job.items:
+        settings |= {"items.path": job.items, "recommend.similar_items": K}
     if predicts_ratings(job.params):
         name = "evaluate"
         settings |= {"evaluate.split": "given", "evaluate.test": job.test, "evaluate.k": []}
@@ -70,7 +76,14 @@ def _our_command(python: Path, interface: str, job: Job) -> list[str | Path]:
         arguments += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
     if interface == "cli":
         return [python.with_name("recsys-spark"), name, *arguments]
-    return [python.with_name("spark-submit"), "--master", "local[*]", f"jobs/{name}.py", *arguments]
+    spark = [python.with_name("spark-submit"), "--properties-file", "conf/spark/local.conf"]
+    return [*spark, "--master", "local[*]", f"jobs/{name}.py", *arguments]
+
+
+def _flat(key: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {key: value}
+    return {k: v for name, inner in value.items() for k, v in _flat(f"{key}.{name}", inner).items()}
 
 
 def _script(python: Path, script: str, job: Job) -> list[str | Path]:
@@ -91,6 +104,9 @@ def _accuracy(job: Job, folder: Path) -> float:
     test = read(job.test, "rating")
     if (folder / PREDICTIONS).exists():
         return scoring.rmse(read(folder / PREDICTIONS, "prediction"), test)
+    if (folder / SIMILAR).exists():
+        similar = pq.read_table(folder / SIMILAR, columns=["item_id", "similar_item_id", "rank"])
+        return scoring.ndcg(similar.rename_columns(["user_id", "item_id", "rank"]), test)
     if (folder / USER_FACTORS).exists():
         lists = scoring.unseen_lists(folder / USER_FACTORS, folder / ITEM_FACTORS, read(job.train))
         return scoring.ndcg(lists, test)

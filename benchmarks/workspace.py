@@ -11,12 +11,13 @@ WORK = HERE / "work"
 
 
 def data(shape: str) -> Path:
-    """The folder that holds train/ and test/ for a shape of `make_ratings.py`."""
+    """The folder that holds train/ and test/ for a shape."""
     folder = WORK / "data" / shape
     if not folder.exists():
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        _run(f"Making the {shape} data", sys.executable, HERE / "make_ratings.py", shape, partial)
+        maker = HERE / ("make_texts.py" if shape.startswith("texts") else "make_ratings.py")
+        _run(f"Making the {shape} data", sys.executable, maker, shape, partial)
         partial.rename(folder)
     return folder
 

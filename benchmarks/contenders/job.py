@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 K = 10
 CORES = len(os.sched_getaffinity(0))
 
-# Names under an output folder. The first two are also those of this project's run directory.
+# Names under an output folder. The first three are also those of this project's run directory.
 LISTS = "recommendations"
 PREDICTIONS = "predictions"
+SIMILAR = "similar_items"
 USER_FACTORS = "user_factors"
 ITEM_FACTORS = "item_factors"
 NOTE = "note.txt"
@@ -51,6 +52,11 @@ class Job:
     @property
     def test(self) -> str:
         return str(self.data / "test")
+
+    @property
+    def items(self) -> str | None:
+        """With a table of items, the task is each item's neighbours."""
+        return str(self.data / "items") if (self.data / "items").exists() else None
 
     def write(self, name: str, table: pa.Table) -> None:
         import pyarrow.parquet as pq

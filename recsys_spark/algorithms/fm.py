@@ -111,7 +111,7 @@ class FM(Algorithm):
                 inputs = (
                     designs[n],
                     latest[n].parts if n in latest else data.numbers.map(lambda _: None),
-                    *(data.constant(each) for each in (source.total(gram), fit.prior(noise))),
+                    *(data.share(each) for each in (source.total(gram), fit.prior(noise))),
                     data.numbers.map(bounds.item),
                 )
                 drawn, sums = source.join(side.parts, step, *inputs).observe(lambda d: d.sums)

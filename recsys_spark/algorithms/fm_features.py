@@ -82,5 +82,5 @@ def _design(
     tastes: Blocks[np.ndarray],
     data: Dataset,
 ) -> Design:
-    design = features.map(gibbs.design, counts, data.constant(typical), tastes)
+    design = features.map(gibbs.design, counts, data.share(typical), tastes)
     return design, features.map(lambda matrix: arrays.lengths(matrix) > 0)

@@ -165,10 +165,6 @@ class Dataset:
     def share(self, value: T) -> Shared[T]:
         return Shared(self.workspace, value)
 
-    def constant(self, value: T) -> Blocks[T]:
-        """A small value for every block. It travels with the task, which is quicker than `share`."""
-        return self.numbers.map(lambda _: value)
-
     def has_categories(self, role: str) -> bool:
         return any(table.fields.categories or table.fields.flags for table in self.features[role])
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 from scipy.sparse import csr_array, hstack, vstack
 
 Rows: TypeAlias = np.ndarray | csr_array
@@ -18,7 +19,7 @@ def padded(width: int) -> int:
     return -(-width // 16) * 16
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.typing.DTypeLike = np.float32) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + ALIGNMENT, np.uint8)
@@ -52,7 +53,7 @@ def lengths(matrix: csr_array) -> np.ndarray:
     return np.diff(matrix.indptr)
 
 
-def per_entry(matrix: csr_array, per_row: np.typing.ArrayLike) -> np.ndarray:
+def per_entry(matrix: csr_array, per_row: npt.ArrayLike) -> np.ndarray:
     return np.repeat(per_row, lengths(matrix))
 
 

@@ -10,9 +10,12 @@ PyArrow and Numba, so a function takes plain values with it and never a settings
 
 from __future__ import annotations
 
+import gc
 import itertools
+import pickle
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, Generic, TypeVar
 
 from pyspark import RDD, AccumulatorParam, StorageLevel
@@ -27,6 +30,7 @@ U = TypeVar("U")
 
 _senders = itertools.count()
 _FAN_IN = 8
+_INLINE_BYTES = 128 << 10
 
 
 class Blocks(Generic[T]):
@@ -156,16 +160,21 @@ class Blocks(Generic[T]):
             yield from emit(task.run(step))
             for _ in task.stream:  # Spark reuses a worker only if it has read all its input.
                 pass
+            _freeze_libraries()
 
         return RDD(chained, context, self._format).mapPartitionsWithIndex(run, True)
 
 
 class Shared(Generic[T]):
-    """A value on the driver that any task can read, by broadcast."""
+    """A value on the driver that any task can read: by broadcast, or if small with the task."""
 
     def __init__(self, workspace: Workspace, value: T, pack: Callable[[T], Any] | None = None):
-        self.value = value
-        broadcast = workspace.context.broadcast(pack(value) if pack else value)
+        self.value, packed, buffers = value, pack(value) if pack else value, list[Any]()
+        size = len(pickle.dumps(packed, protocol=5, buffer_callback=buffers.append))
+        if size + sum(buffer.raw().nbytes for buffer in buffers) <= _INLINE_BYTES:
+            self.step = Step(lambda _: packed)
+            return
+        broadcast = workspace.context.broadcast(packed)
         # Unpersisting is safe even if a DataFrame that the user holds still needs the value.
         lease = workspace.lease(broadcast.unpersist)
         self.step = Step(lambda _: broadcast.value, holds=lease)
@@ -177,6 +186,17 @@ class _ByBlock(AccumulatorParam[dict[int, Any]]):
 
     def addInPlace(self, value1: dict[int, Any], value2: dict[int, Any]) -> dict[int, Any]:
         return value1 | value2
+
+
+@lru_cache(maxsize=1)
+def _freeze(_modules: int) -> None:
+    gc.collect()
+    gc.freeze()
+
+
+def _freeze_libraries() -> None:
+    """PySpark collects garbage after every task. Spare it the objects of all that is imported."""
+    _freeze(len(sys.modules))
 
 
 def _only(values: Iterator[T]) -> T:

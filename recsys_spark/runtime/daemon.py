@@ -1,5 +1,6 @@
 """PySpark's worker daemon for a local session. It loads and compiles once, before it forks."""
 
+import gc
 import importlib
 import sys
 
@@ -11,6 +12,7 @@ def main() -> None:
     for name in "pyspark.worker", "pandas", "pyarrow.compute":
         importlib.import_module(name)
     _compile_top_k()
+    gc.freeze()
     importlib.import_module("pyspark.daemon").manager()
 
 

@@ -75,10 +75,10 @@ def test_models_and_data_leave_nothing_behind(spark, tmp_path):
     with Dataset(tables.frame(spark, tables.ratings()), runtime=runtime) as data:
         ALS(rank=2, iterations=1).fit(data)
         packed = cached()
-        model = ALS(rank=3, iterations=2).fit(data)
+        models = [ALS(rank=3, iterations=2).fit(data)]
         MLlibALS(rank=2, iterations=1).fit(data)
         assert len(cached() - packed) == 1
-        del model
+        models.clear()
         assert cached() <= packed and list(tmp_path.iterdir())
     assert set(spark.sparkContext._jsc.getPersistentRDDs()) <= before
     assert not list(tmp_path.iterdir()) and spark.sparkContext.getCheckpointDir() is None
