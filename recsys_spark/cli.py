@@ -4,58 +4,74 @@ import argparse
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from recsys_spark import __version__
-from recsys_spark.config import load_config, parse_override, without_password
+from recsys_spark.config import load_config, parse_override
 from recsys_spark.errors import RecsysError
+from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.session import job_session
-from recsys_spark.storage.runs import check_run_id
-from recsys_spark.workflows import jobs
+from recsys_spark.storage import runs
+from recsys_spark.storage.secrets import masked, without_password
+from recsys_spark.workflows import faults, jobs, look, manage
 from recsys_spark.workflows.job import Job
 from recsys_spark.workflows.summary import summary
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0 when done, 2 for bad config or input, 1 for anything else."""
+    """The exit status: 0 done, 2 bad config or input, 3 held back by the gate, 1 anything else."""
     options = _parser().parse_args(arguments)
     # A scheduler stops a job with SIGTERM. As an exception, it lets the job clean up.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        print(_execute(options))
+        return _execute(options)
     except RecsysError as error:
         _say(f"error: {error}")
         return 2
     except KeyboardInterrupt:
         _say("Stopped.")
         return 1
-    except Exception:
-        _say(traceback.format_exc())
-        return 1
+    except Exception as error:
+        plain = faults.explain(error)
+        _say(f"error: {plain}" if plain else traceback.format_exc())
+        return 2 if plain else 1
     finally:
         signal.signal(signal.SIGTERM, previous)
-    return 0
 
 
-def _execute(options: argparse.Namespace) -> str:
+def _execute(options: argparse.Namespace) -> int:
     shortcuts = {"interactions.path": options.interactions, "output": options.output}
+    shortcuts["signal.as_of"] = options.as_of
     overrides = [(key, value) for key, value in shortcuts.items() if value is not None]
     config = load_config(options.config, overrides + [parse_override(s) for s in options.set])
     jobs.check(options.job, config)
-    run_id = options.run_id and check_run_id(options.run_id)
+    run_id = options.run_id and runs.check_run_id(options.run_id)
     with job_session(config.spark) as spark:
+        if options.job in ("runs", "publish", "rollback"):
+            output = Location(spark, config.dated(config.output))
+            if options.job == "runs":
+                print(*manage.list_runs(output), sep="\n")
+            else:
+                folder = manage.publish(output, config, options.run)
+                _say(f"Published run {folder.name}.")
+                print(without_password(str(folder)))
+            return 0
         job = Job(options.job, spark, config, run_id)
-        with job.running():
+        with job.running(keep=options.job != "show", force=options.force):
+            if options.job == "show":
+                print(*look.show(job, options.run, options.user, options.item), sep="\n")
+                return 0
             if options.job in jobs.SERVING:
                 jobs.SERVING[options.job](job, options.run)
             else:
                 jobs.TRAINING[options.job](job)
     _say("\n".join(summary(job)))
-    return without_password(str(job.run.folder))
+    print(without_password(str(job.run.folder)))
+    return 3 if runs.state(job.record) == "held back" else 0
 
 
 def _say(text: str) -> None:
-    print(without_password(text), file=sys.stderr, flush=True)
+    print(masked(text), file=sys.stderr, flush=True)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -66,17 +82,34 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="job", required=True, metavar="JOB")
-    everything: dict[str, Callable[..., None]] = {**jobs.TRAINING, **jobs.SERVING}
-    for name, function in everything.items():
-        command = commands.add_parser(
-            name, help=function.__doc__, description=function.__doc__, allow_abbrev=False
-        )
+    parser.set_defaults(interactions=None, as_of=None, run_id=None, run=None, force=False)
+    working = {name: job.__doc__ for name, job in {**jobs.TRAINING, **jobs.SERVING}.items()}
+    looking_after = {
+        "show": look.show.__doc__,
+        "runs": manage.list_runs.__doc__,
+        "publish": "Publish a complete run, whatever the gate said.",
+        "rollback": "Publish the run that the published one replaced.",
+    }
+    for name, purpose in (working | looking_after).items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         add = command.add_argument
         add("--config", metavar="FILE", help="a TOML file of settings")
         add("--set", metavar="KEY=VALUE", action="append", default=[], help="override one key")
-        add("--interactions", metavar="PATH", help="short for --set interactions.path=PATH")
         add("--output", metavar="PATH", help="short for --set output=PATH")
-        add("--run-id", metavar="ID", help="the new run's name; by default its time")
+        if name in working or name == "show":
+            add("--interactions", metavar="PATH", help="short for --set interactions.path=PATH")
+            add("--as-of", metavar="DATE", help="ignore later events, and fill {date} in paths")
+        if name in working:
+            add("--run-id", metavar="ID", help="the new run's name; by default its time")
+        if name in ("run", "recommend"):
+            add("--force", action="store_true", help="publish even if the quality gate objects")
         if name in jobs.SERVING:
             add("--run", metavar="DIR", required=True, help="an earlier run, its id, or 'latest'")
+        if name == "publish":
+            add("--run", metavar="ID", required=True, help="the run to publish")
+        if name == "show":
+            add("--run", metavar="DIR", help="by default the published run")
+            subject = command.add_mutually_exclusive_group(required=True)
+            subject.add_argument("--user", metavar="ID")
+            subject.add_argument("--item", metavar="ID")
     return parser

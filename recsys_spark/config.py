@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,8 +22,11 @@ from recsys_spark.evaluation.measures import Gain
 from recsys_spark.model import MAX_K
 from recsys_spark.serving.rules import Rules
 from recsys_spark.settings import Settings, suggest
+from recsys_spark.storage.exports import Export
+from recsys_spark.storage.gate import Gate
+from recsys_spark.storage.retention import Retention
+from recsys_spark.storage.secrets import HIDDEN, hide_secrets
 
-HIDDEN = "***"
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
@@ -111,6 +114,9 @@ class Config(Settings):
     recommend: Recommend = Recommend()
     predict: Predict = Predict()
     evaluate: Evaluate | None = None
+    gate: Gate = Gate()
+    retention: Retention = Retention()
+    export: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]*$")], Export] = {}
     runtime: Runtime = Runtime()
     spark: dict[str, str] = {}
     """Spark properties. Under spark-submit, the submitted ones win."""
@@ -139,11 +145,32 @@ class Config(Settings):
                 flat[name] = str(value).lower() if isinstance(value, bool) else str(value)
         return flat
 
+    def dated(self, text: str) -> str:
+        """`text` with {date}, or a form such as {date:%Y/%m/%d}, as the day of `as_of` or today."""
+        day = self.signal.as_of or datetime.now(UTC)
+        return re.sub(r"\{date(?::([^{}]+))?\}", lambda m: day.strftime(m[1] or "%Y-%m-%d"), text)
+
+    def following(self, earlier: dict[str, Any], *more: str) -> Config:
+        """With no interactions of its own, a job reads the tables that an earlier run read.
+
+        It also takes that run's [signal], but never its `as_of`, and any sections in `more`.
+        """
+        tables = [] if self.interactions else ["interactions", "items", "users"]
+        values = {
+            key: earlier[key] for key in {*tables, *more} - self.model_fields_set if key in earlier
+        }
+        if self.signal.model_fields_set <= {"as_of"}:
+            values["signal"] = earlier["signal"] | {"as_of": self.signal.as_of}
+        if HIDDEN in str(values):
+            raise ConfigError("The earlier run's reader options are not stored. Pass --config.")
+        inherited = Config.model_validate(values)
+        return self.model_copy(update={key: getattr(inherited, key) for key in values})
+
     def for_manifest(self) -> dict[str, Any]:
         """Every setting, but no reader option or Spark property, since any may be a secret."""
         dumped = self.model_dump(mode="json", exclude={"models"}, exclude_none=True)
         models = {name: model.settings() for name, model in self.models.items()}
-        return dict(_hide_secrets(dumped), models=models)
+        return dict(hide_secrets(dumped), models=models)
 
 
 def _with_members(
@@ -190,6 +217,11 @@ def load_config(file: str | None, overrides: Iterable[tuple[str, Any]]) -> Confi
             if not isinstance(target, dict):
                 raise ConfigError(f"Cannot set {key}: '{name}' is a value, not a table.")
         target[last] = value
+    signal = values.get("signal")
+    if isinstance(signal, dict) and re.fullmatch(r"\d{4}-\d\d-\d\d", str(signal.get("as_of"))):
+        signal["as_of"] = f"{signal['as_of']}T23:59:59.999999"
+    elif isinstance(signal, dict) and str(signal.get("as_of")).isdigit():
+        raise ConfigError("signal.as_of: write a date such as 2027-01-31, with a time if you like.")
     try:
         return Config(**values)
     except ValidationError as error:
@@ -217,15 +249,3 @@ def _problems(error: ValidationError) -> list[str]:
             where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
             lines.append(f"{where or 'config'}: {problem['msg'].removeprefix('Value error, ')}")
     return lines
-
-
-def _hide_secrets(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict) and key in ("options", "spark"):
-        return dict.fromkeys(value, HIDDEN)
-    if isinstance(value, dict):
-        return {name: _hide_secrets(inner, name) for name, inner in value.items()}
-    return without_password(value) if isinstance(value, str) else value
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*:)[^@\s]*@", rf"\1{HIDDEN}@", text)

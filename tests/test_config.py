@@ -28,6 +28,14 @@ def config(*settings):
         (["evaluate.split=time", "evaluate.n=2"], "`n` does not apply"),
         (["output=x", "output.y=1"], "'output' is a value"),
         (["rank"], "KEY=VALUE"),
+        (["signal.as_of=20270131"], "such as 2027-01-31"),
+        (["export.x.format=postgres", "export.x.table=t"], "needs `url`"),
+        (["export.x.format=csv", "export.x.table=t"], "`table` does not apply"),
+        (
+            ["export.x={format='postgres', table='t', url='jdbc:postgresql:d', password='p'}"],
+            "NAME",
+        ),
+        (["export.x={format='postgres', table='t', url='jdbc:postgresql:d?password=p'}"], "NAME"),
     ],
 )
 def test_mistakes_are_named(settings, message):
@@ -45,10 +53,20 @@ def test_overrides_are_toml_or_text():
     assert found.spark == {"spark.ui.enabled": "false"}
 
 
+def test_a_bare_date_is_the_whole_day_and_is_never_inherited():
+    night = config("signal.as_of=2027-01-31", "signal.window_days=9", "interactions.path={date}")
+    assert night.signal.as_of.isoformat() == "2027-01-31T23:59:59.999999"
+    assert night.dated("{date}/{date:%Y/%m}/{a,b}") == "2027-01-31/2027/01/{a,b}"
+    assert config().following(night.for_manifest()).signal.as_of is None
+    later = config("signal.as_of=2027-02-01").following(night.for_manifest())
+    assert later.signal.window_days == 9 and later.dated(later.interactions.path) == "2027-02-01"
+
+
 def test_secrets_stay_out_of_the_manifest():
     found = config(
         "interactions.format=jdbc", "interactions.options.url=jdbc:x://h/db?password=hunter2",
         "items.path=s3a://key:hunter2@bucket/items", "spark.hadoop.fs.s3a.secret.key=hunter2",
+        "items.join=[{format='jdbc', options={password='hunter2'}}]",
     )  # fmt: skip
     assert "hunter2" not in json.dumps(found.for_manifest())
 

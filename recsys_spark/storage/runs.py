@@ -1,10 +1,11 @@
-"""Run directories. A run is complete once it has its manifest, and published once LATEST names it."""
+"""Run directories. A run is complete once it has its manifest, and published if LATEST names it."""
 
 from __future__ import annotations
 
 import json
 import re
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,8 +15,9 @@ from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.runtime.files import Location
 
 FORMAT_VERSION = 1
-MANIFEST, MODELS = "manifest.json", "models"
-_CLAIM = "_STARTED"
+LATEST, MANIFEST, MODELS, LISTS = "LATEST", "manifest.json", "models", "recommendations"
+_CLAIM, _USES = "_STARTED", "_USES"
+Manifest = dict[str, Any]
 
 
 def check_run_id(run_id: str) -> str:
@@ -36,7 +38,10 @@ class Run:
         self.id = run_id or f"{self.started:%Y%m%dT%H%M%SZ}-{self._token[:6]}"
         self.output, self.folder = output, output / "runs" / self.id
         if (self.folder / MANIFEST).exists():
-            raise ConfigError(f"The run {self.folder} is complete already. Pass a new --run-id.")
+            raise ConfigError(
+                f"The run {self.folder} is complete already. Pass a new --run-id, or publish this "
+                f"one with `publish --run {self.id}`."
+            )
         if self.folder.children() and not (self.folder / _CLAIM).exists():
             raise ConfigError(f"{self.folder} holds files of something else. Pass a new --run-id.")
         try:
@@ -45,48 +50,129 @@ class Run:
         except Py4JJavaError as error:
             raise ConfigError(f"Cannot write to {output}: {error.java_exception}") from None
 
-    def finish(self, manifest: dict[str, Any]) -> None:
+    @property
+    def header(self) -> Manifest:
+        return {
+            "format_version": FORMAT_VERSION,
+            "id": self.id,
+            "started": self.started.isoformat(),
+        }
+
+    def use_models_of(self, run: Location) -> None:
+        """Keeps retention from removing that run while this one is in progress."""
+        (self.folder / _USES).write_text(run.uri)
+
+    def finish(self, manifest: Manifest) -> None:
         if not self._ours():
             raise ConfigError(f"Another job has taken over the run id '{self.id}'.")
-        times = {"started": self.started.isoformat(), "finished": datetime.now(UTC).isoformat()}
-        self.write_json(
-            MANIFEST, {"format_version": FORMAT_VERSION, "id": self.id} | times | manifest
-        )
-        (self.folder / _CLAIM).delete()
-
-    def publish(self) -> None:
-        (self.output / "LATEST").write_text(f"{self.id}\n")
+        manifest["files"] = [
+            f.name for f in self.folder.children() if f.name not in (_CLAIM, _USES)
+        ]
+        manifest["finished"] = datetime.now(UTC).isoformat()
+        self.write_json(MANIFEST, manifest)
+        for name in _USES, _CLAIM:
+            (self.folder / name).delete()
 
     def abandon(self) -> None:
         if self._ours() and not (self.folder / MANIFEST).exists():
             self.folder.delete()
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        (self.folder / name).write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+        write_json(self.folder / name, content)
 
     def _ours(self) -> bool:
         claim = self.folder / _CLAIM
         return claim.exists() and claim.read_text() == self._token
 
 
-def read_manifest(folder: Location) -> dict[str, Any]:
-    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_text())
+def write_json(file: Location, content: dict[str, Any]) -> None:
+    file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_manifest(folder: Location) -> Manifest:
+    manifest: Manifest = json.loads((folder / MANIFEST).read_text())
     return manifest
 
 
-def find_trained(output: Location, wanted: str) -> Location:
-    """The run with the models that `wanted` means: a directory, an id under `output`, or "latest"."""
+def own_manifest(folder: Location) -> Manifest | None:
+    """None for an unfinished run, for someone's copy of a run, and for any other folder."""
+    with suppress(ValueError, TypeError, KeyError):
+        manifest = read_manifest(folder) if (folder / MANIFEST).exists() else {}
+        if manifest["id"] == folder.name and manifest["format_version"] and manifest["finished"]:
+            return manifest
+    return None
+
+
+def complete(output: Location) -> list[Manifest]:
+    """In the order in which they finished."""
+    found = filter(None, map(own_manifest, (output / "runs").children()))
+    return sorted(found, key=lambda run: run["finished"])
+
+
+def unfinished(output: Location) -> list[str]:
+    """The ids of runs that are in progress or were killed."""
+    claimed = (run for run in (output / "runs").children() if (run / _CLAIM).exists())
+    return [run.name for run in claimed if not (run / MANIFEST).exists()]
+
+
+def published(output: Location) -> Manifest | None:
+    name = (output / LATEST).read_text().strip() if (output / LATEST).exists() else ""
+    return own_manifest(output / "runs" / name) if name else None
+
+
+def models_in_use(folder: Location) -> str:
+    """The run whose models this unfinished one reads, or ""."""
+    return (folder / _USES).read_text() if (folder / _USES).exists() else ""
+
+
+def state(run: Manifest) -> str:
+    if run.get("failed_checks") and not run["published"]:
+        return "held back"
+    return "backfill" if run.get("older_than") else "complete"
+
+
+def has_models(run: Manifest) -> bool:
+    return MODELS in run["files"] if "files" in run else run["job"] in ("run", "train")
+
+
+def clock(run: Manifest) -> float:
+    """The time that the run speaks for, in epoch seconds: its start, or an earlier `as_of`."""
+    started = datetime.fromisoformat(run["started"]).timestamp()
+    return float(min(started, run.get("as_of") or started))
+
+
+def is_older(run: Manifest, other: Manifest) -> bool:
+    """Whether `other` knows of a time that `run` does not: its `as_of`, or its newest event."""
+    known = other.get("as_of") or other.get("newest_event") or clock(other)
+    return bool((run.get("as_of") or clock(run)) < min(known, clock(other)))
+
+
+def newest_trained(runs: list[Manifest]) -> Manifest | None:
+    """A backfill's models are not new, and those that the gate held back are a last resort."""
+    trained, newest = [run for run in runs if has_models(run)], None
+    for run in [run for run in trained if state(run) != "held back"] or trained:
+        if newest is None or not is_older(run, newest):
+            newest = run
+    return newest
+
+
+def find(output: Location, wanted: str) -> Location:
+    """A complete run by its directory, its id under `output`, or "latest" for the newest models."""
     if wanted == "latest":
-        complete = (run for run in (output / "runs").children() if (run / MANIFEST).exists())
-        trained = [run for run in complete if (run / MODELS).exists()]
-        if not trained:
+        if not (newest := newest_trained(complete(output))):
             raise InputError(f"No complete run under {output} has models. Run `train` first.")
-        return max(trained, key=lambda run: read_manifest(run)["finished"])
+        return output / "runs" / newest["id"]
     folder = Location(output.spark, wanted)
-    if not folder.exists() and re.fullmatch(r"[\w.+=-]+", wanted):
+    if re.fullmatch(r"[\w.+=-]+", wanted) and not (folder / MANIFEST).exists():
         folder = output / "runs" / wanted
     if not (folder / MANIFEST).exists():
         raise InputError(f"{folder} is not a complete run: it has no {MANIFEST}.")
+    return folder
+
+
+def find_trained(output: Location, wanted: str) -> Location:
+    """The run that holds the models which the run `wanted` trained or used."""
+    folder = find(output, wanted)
     if (folder / MODELS).exists():
         return folder
     if source := read_manifest(folder).get("models_from"):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import numpy as np
+from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark import __version__
@@ -16,36 +19,46 @@ from recsys_spark.data.source import Source
 from recsys_spark.runtime.failures import input_errors
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.workspace import Workspace
-from recsys_spark.storage.runs import Run
+from recsys_spark.storage import postgres, runs, secrets
+from recsys_spark.storage.lock import locked
+from recsys_spark.storage.publishing import switch
 from recsys_spark.workflows.progress import Progress
 
 
 class Job:
     def __init__(self, name: str, spark: SparkSession, config: Config, run_id: str | None) -> None:
         self.spark, self.config, self.progress = spark, config, Progress(spark)
-        self.run = Run(Location(spark, config.output), run_id)
+        self.run = runs.Run(Location(spark, config.dated(config.output)), run_id)
         self.record: dict[str, Any] = {"job": name, "counts": {}, "models": {}, "notes": []}
         """The manifest so far."""
         self.metrics: dict[str, dict[str, float]] = {}
         self.examples: list[str] = []
         self.publish = False
+        """Whether the run asks to be published. The record tells whether it was."""
+        self.activity = np.zeros(0, int)
+        """Recent pairs by the hour, for the gate."""
         self._cleanup = ExitStack()
         root = config.runtime.scratch or self.run.folder.uri
         self._runtime = config.runtime.model_copy(update={"scratch": root})
         self.scratch = self._cleanup.enter_context(Workspace(spark, root)).scratch
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Complete the run if all goes well, and leave nothing of it otherwise."""
+    def running(self, *, keep: bool = True, force: bool = False) -> Iterator[None]:
+        """Complete the run if all goes well, and leave nothing of it otherwise.
+
+        `force` publishes it in spite of the gate.
+        """
         try:
             with input_errors(), self._cleanup:
                 yield
-            self.run.finish(self._manifest())
-        except BaseException:
-            self.run.abandon()
-            raise
-        if self.publish:
-            self.run.publish()
+            if keep:
+                self._conclude(force)
+        finally:
+            with suppress(Py4JError, ConnectionError):  # The first failure is the one to report.
+                self.run.abandon()
+
+    def note(self, text: str) -> None:
+        self.record["notes"].append(text)
 
     def read(self, table: str | Source | None) -> DataFrame:
         """A path is read as the interactions are."""
@@ -53,22 +66,64 @@ class Job:
             assert self.config.interactions is not None
             table = self.config.interactions.like(table)
         assert table is not None
-        return read(self.spark, table, self.scratch)
+        dated = self.config.dated
+        options = {k: dated(v) if isinstance(v, str) else v for k, v in table.options.items()}
+        if str(options.get("url")).startswith(postgres.URL):
+            # Without a fetch size, the driver holds a whole partition in memory.
+            options = {"driver": postgres.DRIVER, "fetchsize": "10000"} | options
+        names = {key: dated(name) for key in ("path", "table") if (name := getattr(table, key))}
+        today = table.model_copy(update={"options": secrets.resolve(options), **names})
+        return read(self.spark, today, self.scratch)
 
     def pack(self, interactions: DataFrame, *, plain: bool = False) -> Dataset:
-        """A data set that closes with the job. A `plain` one has no side tables, filter or decay."""
+        """A data set that closes with the job. A `plain` one has no side tables or filters."""
         config = self.config
         sides = {} if plain else {"items": config.items, "users": config.users}
         tables = {name: source.open(self.read) for name, source in sides.items() if source}
         signal = config.signal.for_testing(interactions) if plain else config.signal
         data = Dataset(interactions, signal=signal, runtime=self._runtime, **tables)
         data.workspace.notes = self.record["notes"]
+        if not plain:
+            self.record["newest_event"] = data.period and data.period[1]
         return self._cleanup.enter_context(data)
 
-    def _manifest(self) -> dict[str, Any]:
-        return self.record | {
-            "published": self.publish,
+    def _conclude(self, force: bool) -> None:
+        config, output = self.config, self.run.output
+        manifest = self.record = self.run.header | self.record
+        manifest |= {
+            "as_of": config.signal.now,
+            "published": False,
             "seconds": self.progress.seconds,
             "versions": {"recsys-spark": __version__, "spark": self.spark.version},
-            "config": self.config.for_manifest(),
+            "config": config.for_manifest(),
         }
+        if not self.publish:
+            self.run.finish(manifest)
+        else:
+            with locked(output) as confirm:
+                fit = self._judge(runs.published(output), force)
+                self.run.finish(manifest)
+                if fit:
+                    try:
+                        switch(output, manifest, config.export.values(), confirm)
+                    except Exception:
+                        retry = f"The run is complete. Retry with `publish --run {self.run.id}`."
+                        print(retry, file=sys.stderr)
+                        raise
+        if removed := config.retention.apply(output):
+            self.note(f"Retention removed {', '.join(removed)}.")
+
+    def _judge(self, current: runs.Manifest | None, force: bool) -> bool:
+        """Whether this run may replace the published one."""
+        if current and runs.is_older(self.record, current):
+            self.record["older_than"] = current["id"]
+            return False
+        failed = self.config.gate.judge(self.record, current, self.activity)
+        self.record["failed_checks"] = failed
+        if self.record["newest_event"] and self.record["quality"]["lag_days"] is None:
+            self.note("Some events lie in the future, so the gate cannot tell a stale input.")
+        tables = {export.table for export in self.config.export.values()}
+        for export in current["config"].get("export", {}).values() if current else ():
+            if export.get("table") not in {*tables, None}:
+                self.note(f"This config has no export to {export['table']}, which keeps old lists.")
+        return force or not failed

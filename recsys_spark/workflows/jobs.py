@@ -1,12 +1,15 @@
 """The jobs. `trained` is the earlier run that `--run` names."""
 
+import math
 from collections.abc import Callable
 
 from recsys_spark import saved
 from recsys_spark.algorithms import load_model
-from recsys_spark.config import HIDDEN, Config, choose_model
+from recsys_spark.config import Config, choose_model
 from recsys_spark.errors import ConfigError
 from recsys_spark.model import Model
+from recsys_spark.storage import secrets
+from recsys_spark.storage.lock import locked
 from recsys_spark.storage.runs import MODELS, find_trained, read_manifest
 from recsys_spark.workflows import steps
 from recsys_spark.workflows.job import Job
@@ -16,12 +19,12 @@ from recsys_spark.workflows.measure import measure
 def run(job: Job) -> None:
     """Train, recommend and publish. With [evaluate], measure first and then refit on all data."""
     config = job.config
-    whole, models = measure(job) if config.evaluate else (None, {})
+    name = choose_model(config.recommend.model, config.models, "recommend.model")
+    whole, models = measure(job, name) if config.evaluate else (None, {})
     if not config.evaluate or config.evaluate.method != "given":
         models.clear()
         models = steps.fit(job, steps.load(job, whole))
     steps.save(job, models)
-    name = choose_model(config.recommend.model, models, "recommend.model")
     steps.serve(job, name, models[name])
 
 
@@ -37,13 +40,13 @@ def evaluate(job: Job) -> None:
 
 def recommend(job: Job, trained: str) -> None:
     """Recommend and publish from the models of an earlier run, with today's data."""
-    steps.serve(job, *_restore(job, trained, job.config.recommend.model, "recommend.model"))
+    steps.serve(job, *restore(job, trained, job.config.recommend.model, "recommend.model"))
 
 
 def predict(job: Job, trained: str) -> None:
     """Score the pairs in predict.pairs with a model of an earlier run."""
     wanted = job.config.predict.model or job.config.recommend.model
-    _, model = _restore(job, trained, wanted, "predict.model")
+    _, model = restore(job, trained, wanted, "predict.model")
     with job.progress.step("predict"):
         pairs, folder = job.read(job.config.predict.pairs), job.run.folder / "predictions"
         model.predict(pairs).write.parquet(folder.uri)
@@ -66,28 +69,28 @@ def check(name: str, config: Config) -> None:
         choose_model(config.recommend.model, config.models, "recommend.model")
     if name == "predict" and config.predict.pairs is None:
         raise ConfigError("predict needs the pairs to score. Set predict.pairs.")
+    if name in ("run", "recommend"):
+        for key, export in config.export.items():
+            export.login()
+            if export.data == "similar_items" and not config.recommend.similar_items:
+                raise ConfigError(f"export.{key} needs similar items. Set recommend.similar_items.")
+    if name in TRAINING or name in SERVING:
+        for source in filter(None, [config.interactions, config.items, config.users]):
+            secrets.resolve(source.options)
 
 
-def _restore(job: Job, trained: str, wanted: str | None, key: str) -> tuple[str, Model]:
-    folder = find_trained(job.run.output, trained)
+def restore(job: Job, trained: str, wanted: str | None, key: str) -> tuple[str, Model]:
+    with locked(job.run.output):
+        folder = find_trained(job.run.output, trained)
+        job.run.use_models_of(folder)
     earlier = read_manifest(folder)
-    _inherit(job, earlier["config"])
+    job.config = job.config.following(earlier["config"])
     wanted = wanted or earlier["config"]["recommend"].get("model")
     name = choose_model(wanted, saved.names(folder / MODELS), key)
     data = steps.load(job)
+    if (job.config.signal.now or math.inf) < (earlier.get("newest_event") or 0):
+        job.note(f"The models of {folder.name} were trained on events after --as-of.")
     with job.progress.step(f"load {name}"):
         model = load_model((folder / MODELS).uri, data, name)
     job.record |= {"models_from": folder.uri, "models": {name: earlier["models"][name]}}
     return name, model
-
-
-def _inherit(job: Job, earlier: dict[str, object]) -> None:
-    """With no interactions of its own, a job reads the tables that the earlier run read."""
-    config = job.config
-    tables = [] if config.interactions else ["interactions", "items", "users"]
-    missing = {key for key in (*tables, "signal") if key not in config.model_fields_set}
-    values = {key: earlier[key] for key in missing & earlier.keys()}
-    if HIDDEN in str(values):
-        raise ConfigError("The earlier run's reader options are not stored. Pass --config.")
-    inherited = Config.model_validate(values)
-    job.config = config.model_copy(update={key: getattr(inherited, key) for key in values})

@@ -2,6 +2,7 @@
 
 from pyspark.sql import DataFrame
 
+from recsys_spark.algorithms.popularity import Popularity
 from recsys_spark.config import Evaluate
 from recsys_spark.data import clean
 from recsys_spark.data.dataset import Dataset
@@ -14,8 +15,11 @@ from recsys_spark.workflows import steps
 from recsys_spark.workflows.job import Job
 
 
-def measure(job: Job) -> tuple[DataFrame, dict[str, Model]]:
-    """Write metrics.json. Returns all the interactions as they were read, and the models."""
+def measure(job: Job, served: str | None = None) -> tuple[DataFrame, dict[str, Model]]:
+    """Write metrics.json. Returns all the interactions as they were read, and the models.
+
+    The model to be `served` is also compared with popularity, for the gate.
+    """
     plan = job.config.evaluate or Evaluate()
     with job.progress.step("split"):
         whole, train, test = _split(job, plan)
@@ -25,6 +29,13 @@ def measure(job: Job) -> tuple[DataFrame, dict[str, Model]]:
     for name, model in models.items():
         with job.progress.step(f"evaluate {name}"):
             job.metrics[name] = _score(model, name, test, truth, plan)
+    if served and plan.k and job.config.gate.min_lift:
+        with job.progress.step("compare with popularity"):
+            key = f"ndcg@{max(plan.k)}"
+            known = [job.metrics[n] for n, m in models.items() if m.algorithm == Popularity()]
+            base = known[0] if known else _score(Popularity().fit(data), "", test, truth, plan)
+            if base[key] > 0:
+                job.record["quality"] = {"lift": job.metrics[served][key] / base[key]}
     counts = {"train": data.counts, "test": truth.counts}
     job.record["counts"] |= data.counts
     job.record["evaluation"] = counts
@@ -33,9 +44,10 @@ def measure(job: Job) -> tuple[DataFrame, dict[str, Model]]:
 
 
 def _split(job: Job, plan: Evaluate) -> tuple[DataFrame, DataFrame, DataFrame]:
-    whole, seed = clean.interactions(job.read(job.config.interactions)), job.config.seed
+    until_now, seed = job.config.signal.until_now, job.config.seed
+    whole = until_now(clean.interactions(job.read(job.config.interactions)))
     if plan.method == "given":
-        return whole, whole, clean.interactions(job.read(plan.test))
+        return whole, whole, until_now(clean.interactions(job.read(plan.test)))
     # Both sides, and the final models, must see the same rows even if the source changes.
     snapshot = job.scratch / "interactions"
     whole.write.parquet(snapshot.uri)

@@ -1,6 +1,7 @@
 """The few lines that a job ends with."""
 
 from itertools import groupby
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -27,7 +28,7 @@ def summary(job: Job) -> list[str]:
         served = "{recommendations:,} recommendations for {users_served:,} users"
         filled = "; popularity filled in {fallback_rows:,}, with {fallback_users:,} whole lists"
         lines += [(served + filled * bool(counts["fallback_rows"]) + ".").format(**counts)]
-        lines += [f"{'Published' if job.publish else 'Not published:'} run {job.run.id}."]
+        lines += _outcome(job.record)
     if "predictions" in counts:
         lines += [f"{counts['predictions']:,} predictions."]
     return lines + [f"Note: {note}" for note in job.record["notes"]]
@@ -36,15 +37,47 @@ def summary(job: Job) -> list[str]:
 def example_lists(lists: DataFrame, data: Dataset, count: int) -> list[str]:
     """The first users' lists, with the items' names if the items table has them."""
     chosen = lists.where(F.col(RANK) == 1).orderBy(USER).limit(count).select(USER)
-    shown = lists.join(chosen, USER, "left_semi").withColumn("label", F.col(ITEM).cast("string"))
+    shown = lists.join(chosen, USER, "left_semi").orderBy(USER, RANK).collect()
+    named, lines = titles(data, [row[ITEM] for row in shown]), []
+    for user, rows in groupby(shown, lambda row: row[USER]):
+        listed = (f"{row[RANK]:4}. {named.get(str(row[ITEM]), row[ITEM])}" for row in rows)
+        lines += [f"For user {user}:", *listed, ""]
+    return printable(lines)
+
+
+def titles(data: Dataset, items: list[Any]) -> dict[str, str]:
+    """The names that the items table has for these items, by their ids as text."""
     columns = [] if data.items is None else data.items.columns
-    if data.items is not None and (labels := [c for c in columns if c.lower() in _LABELS]):
-        names = data.items.groupBy(ITEM).agg(F.min(quoted(labels[0])).cast("string").alias("named"))
-        shown = shown.join(names, ITEM, "left").withColumn("label", F.coalesce("named", "label"))
-    lines = []
-    for user, rows in groupby(shown.orderBy(USER, RANK).collect(), lambda row: row[USER]):
-        lines += [f"For user {user}:", *(f"{row[RANK]:4}. {row['label']}" for row in rows), ""]
+    labels = [column for column in columns if column.lower() in _LABELS]
+    if data.items is None or not labels:
+        return {}
+    key, wanted = F.col(ITEM).cast("string"), list({str(item) for item in items})
+    names = data.items.where(key.isin(wanted)).groupBy(key)
+    found = names.agg(F.min(quoted(labels[0])).cast("string")).collect()
+    return {item: name for item, name in found if name}
+
+
+def printable(lines: list[str]) -> list[str]:
+    """Text from the data must not steer the terminal."""
     return ["".join(c if c.isprintable() else " " for c in line) for line in lines]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def _outcome(run: dict[str, Any]) -> list[str]:
+    failed = [f"Failed check: {failure}." for failure in run.get("failed_checks", [])]
+    if run["published"]:
+        return [*failed, f"Published run {run['id']}."]
+    if failed:
+        cure = f"If the run is right, use `publish --run {run['id']}`, or run again with --force."
+        return [*failed, f"Held back: run {run['id']}. The published lists stay.", cure]
+    why = f" The published run {run['older_than']} is newer." if "older_than" in run else ""
+    return [f"Not published: run {run['id']}.{why}"]
 
 
 def _skipped(count: int, what: str) -> list[str]:
@@ -58,7 +91,4 @@ def _metrics(metrics: dict[str, dict[str, float]]) -> list[str]:
         for name in names
         if "@" in name or name in ("rmse", "mae")
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    ]
+    return aligned(rows)

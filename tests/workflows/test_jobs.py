@@ -1,41 +1,13 @@
 """The jobs through `main`, in the tests' own Spark session."""
 
-import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from recsys_spark.cli import main
-from tests import tables
+from tests.workflows.outputs import RATINGS, latest, read
 
-RATINGS = tables.ratings().astype({"user_id": str, "item_id": str})
 KNN = ["models.knn.algorithm=item_knn"]
-
-
-@pytest.fixture
-def job(spark, tmp_path, monkeypatch, capsys):
-    """Runs a job in a folder with ratings.csv. Gives its run directory, or its error."""
-    monkeypatch.chdir(tmp_path)
-    RATINGS.assign(timestamp=1_700_000_000 + RATINGS.index * 7919 % 1000).to_csv(
-        "ratings.csv", index=False
-    )
-
-    def run(command, *settings, status=0):
-        assert main([*command.split(), *(f"--set={each}" for each in settings)]) == status
-        out, run.said = capsys.readouterr()
-        return run.said if status else Path(out.splitlines()[-1])
-
-    return run
-
-
-def read(run, name):
-    path = run / name
-    return json.loads(path.read_text()) if path.suffix else pd.read_parquet(path)
-
-
-def latest():
-    return Path("out/LATEST").read_text()
 
 
 def test_run_needs_no_config(job):

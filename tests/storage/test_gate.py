@@ -1,0 +1,104 @@
+"""The gate's decisions, on the figures that a job would give it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys_spark.storage.gate import HOURS, Gate
+
+DAY = pd.Timedelta(days=1)
+
+
+def shop(per_weekday=(900, 1000, 1000, 1100, 800, 0, 300)):
+    """Ten weeks from a Monday, with growth. It opens from 8 to 18, and never on Saturdays."""
+    random, days = np.random.default_rng(0), pd.date_range("2026-03-02", periods=70)
+    counts = [int(per_weekday[day.weekday()] * (1 + n / 50)) for n, day in enumerate(days)]
+    times = days.repeat(counts) + pd.to_timedelta(random.uniform(8, 18, sum(counts)), "h")
+    return pd.DataFrame({"time": times, "pair": range(len(times))})
+
+
+def night(events, when, published=None, *, scheduled=True, users=100, **quality):
+    when = pd.Timestamp(when)
+    events = events[events.time <= when]
+    last = events.groupby("pair").time.max()
+    ages = ((last.max() - last).dt.total_seconds() / 3600).round().astype(int)
+    run = {
+        "started": f"{(when + int(scheduled) * DAY).isoformat()}+00:00",
+        "as_of": when.timestamp() if scheduled else None,
+        "newest_event": last.max().timestamp(),
+        "counts": {"rows": len(events), "pairs": len(last), "users_served": users},
+        "quality": {"recipe": "a", "coverage": 0.5, "fallback": 0.05} | quality,
+    }
+    run["failed"] = " ".join(Gate().judge(run, published, np.bincount(ages)[:HOURS]))
+    return run
+
+
+@pytest.mark.parametrize(("scheduled", "hour"), [(True, 0), (False, 3)])
+@pytest.mark.parametrize("delay_days", [0, 2])
+def test_ordinary_nights_pass_and_a_stale_export_does_not(scheduled, hour, delay_days):
+    events, published = shop(), None
+    for day in pd.date_range("2026-03-03", periods=60):
+        when, cut = day + pd.Timedelta(hours=hour), day - delay_days * DAY
+        if not len(export := events[events.time < cut]):
+            continue
+        if day > pd.Timestamp("2026-03-20") and (cut - DAY).weekday() != 5:
+            stale = night(export[export.time < cut - DAY], when, published, scheduled=scheduled)
+            assert "stale" in stale["failed"], day
+        published = night(export, when, published, scheduled=scheduled)
+        assert not published["failed"], day
+
+
+def test_reruns_pass():
+    events = shop()
+    for first, again in [("2026-05-08 03:00", "2026-05-08 23:00"), ("2027-01-01", "2027-03-01")]:
+        export = events[events.time < "2026-05-08"]
+        published = night(export, first, scheduled=False)
+        assert not night(export, again, published, scheduled=False)["failed"]
+    doubled = night(pd.concat([events, events]), "2026-05-07")
+    assert not night(events, "2026-05-07", doubled)["failed"]
+
+
+def test_lost_input_is_named_with_its_figures():
+    events = shop()
+    published = night(events, "2026-05-06")
+    half = night(events[::2], "2026-05-07", published)["failed"]
+    assert "input rows" in half and "is 51% of the published" in half and "gate.min_rows" in half
+    trickle = events[(events.time < "2026-05-06") | (events.pair % 50 == 0)]
+    assert "last day's pairs" in night(trickle, "2026-05-07", published)["failed"]
+    old = events[events.time < "2026-05-02"]
+    assert "older than the published" in night(old, "2026-05-07", published)["failed"]
+
+
+@pytest.mark.parametrize(
+    ("change", "check"),
+    [
+        ({"users": 60}, "min_users"),
+        ({"fallback": 0.4}, "max_fallback_rise"),
+        ({"coverage": 0.1}, "min_coverage"),
+        ({"lift": 1.0}, "min_lift"),
+    ],
+)
+def test_lists_are_compared_only_with_those_of_the_same_settings(change, check):
+    events = shop()
+    unevaluated = night(events, "2026-05-06", night(events, "2026-05-05", lift=2.0))
+    assert check in night(events, "2026-05-07", unevaluated, **change)["failed"]
+    assert not night(events, "2026-05-07", unevaluated, recipe="b", **change)["failed"]
+    assert "min_users" in night(events, "2026-05-07", unevaluated, recipe="b", users=0)["failed"]
+
+
+def test_a_year_of_a_real_shop_is_held_back_only_around_holidays(real_data):
+    orders = pd.read_csv(real_data / "online-retail/online_retail.csv.gz").dropna(
+        subset="CustomerID"
+    )
+    pairs = orders.groupby(["CustomerID", "StockCode"]).ngroup()
+    events = pd.DataFrame({"time": pd.to_datetime(orders.InvoiceDate), "pair": pairs})
+    published, held = None, []
+    for day in pd.date_range("2010-12-01", "2011-12-09"):
+        run = night(events, day + DAY, published)
+        if run["failed"]:
+            held.append(f"{day:%m-%d}")
+        else:
+            published = run
+    christmas = [day for day in held if day >= "12-22" or day <= "01-03"]
+    easter = ["04-22", "04-23", "04-24", "04-25", "04-29", "04-30"]
+    assert [day for day in held if day not in christmas] == [*easter, "05-02", "05-30", "08-29"]

@@ -1,0 +1,154 @@
+"""Exports, and PostgreSQL as a source, against a server that these tests start."""
+
+import csv
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from recsys_spark import ConfigError
+from recsys_spark.runtime.files import Location
+from recsys_spark.storage import postgres
+from recsys_spark.storage.exports import Export
+from tests.processes import BIN, start
+from tests.workflows.outputs import RATINGS, latest, read
+
+JAR = Path("/usr/share/java/postgresql.jar")
+PASSWORD = uuid.uuid4().hex
+COLUMNS = "user_id string, item_id string, rank int, score double"
+
+
+@pytest.fixture(scope="module")
+def database(spark):
+    """Gives a function that runs SQL and returns the rows as lines."""
+    programs = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not programs or not JAR.exists():
+        pytest.skip("needs Debian's postgresql and libpostgresql-jdbc-java")
+    owner = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def call(program, *arguments):
+            command = [programs[-1].with_name(program), *arguments]
+            options = {"cwd": folder, "env": {"PGPASSWORD": PASSWORD}, "user": owner, "text": True}
+            return subprocess.check_output(command, **options).splitlines()
+
+        def sql(text):
+            return call("psql", f"postgresql://shop@127.0.0.1:{port}/postgres", "-XAtqc", text)
+
+        if owner:
+            shutil.chown(folder, owner)
+        Path(folder, "password").write_text(PASSWORD)
+        call("initdb", "data", "-NU", "shop", "-EUTF8", "-Ascram-sha-256", "--pwfile=password")
+        listen = f"-F -h 127.0.0.1 -p {port} -k {folder}"
+        call("pg_ctl", "start", "-wD", "data", "-l", "log", "-o", listen)
+        try:
+            spark.sql(f"ADD JAR {JAR.resolve()}")
+            sql.url = f"jdbc:postgresql://127.0.0.1:{port}/postgres"
+            sql.login = {"url": sql.url, "user": "shop", "password": PASSWORD}
+            yield sql
+        finally:
+            call("pg_ctl", "stop", "-wD", "data", "-m", "immediate")
+
+
+def test_tables_follow_the_gate_and_rollback_and_no_password_shows(
+    job, database, spark, monkeypatch
+):
+    rows = ", ".join(
+        f"({user}, {item})" for user, item in zip(RATINGS.user_id, RATINGS.item_id, strict=True)
+    )
+    database(f"CREATE TABLE events AS SELECT * FROM (VALUES {rows}) AS t(user_id, item_id)")
+    login = f'url = "{database.url}", user = "shop", password = "${{SHOP_PASSWORD}}"'
+    Path("shop.toml").write_text(f"""
+        models.m.algorithm = "popularity"
+        interactions = {{ format = "jdbc", options = {{ {login}, dbtable = "events" }} }}
+        export.db = {{ format = "postgres", table = "public.lists", {login} }}
+        export.lake = {{ format = "catalog", table = "default.shop_lists" }}
+        export.app = {{ format = "jsonl" }}
+    """)
+    run = "run --config shop.toml"
+
+    def sizes():
+        spark.catalog.refreshTable("shop_lists")
+        return int(database("SELECT count(*) FROM lists")[0]), spark.table("shop_lists").count()
+
+    assert "SHOP_PASSWORD}, which is not set" in job(run, status=2)
+    monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
+    first = job(f"{run} --run-id first")
+    top = read(first, "recommendations").sort_values(["user_id", "rank"])
+    assert database("SELECT item_id FROM lists ORDER BY user_id, rank") == list(
+        map(str, top.item_id)
+    )
+    lines = [json.loads(line) for file in first.glob("exports/app/part-*") for line in file.open()]
+    exported = {line["user_id"]: [each["item_id"] for each in line["items"]] for line in lines}
+    assert len(lines) == 60 and exported == top.groupby("user_id").item_id.agg(list).to_dict()
+
+    database("CREATE VIEW best AS SELECT * FROM lists WHERE rank = 1; CREATE ROLE app")
+    database("GRANT SELECT ON lists TO app; DELETE FROM events WHERE user_id >= 30")
+    job(f"{run} --run-id held", "recommend.k=2", status=3)
+    assert sizes() == (600, 600)
+    job("publish --run held")
+    assert sizes() == (60, 60) and database("SELECT count(*) FROM best") == ["30"]
+
+    monkeypatch.setenv("SHOP_PASSWORD", wrong := uuid.uuid4().hex)
+    said = job("rollback", status=2)
+    assert "authentication failed" in said and wrong not in said
+    assert sizes() == (60, 60) and latest() == "held\n"
+    monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
+    job("rollback")
+    assert sizes() == (600, 600) and database("SET ROLE app; SELECT count(*) FROM lists") == ["600"]
+    assert database(r"SELECT tablename FROM pg_tables WHERE tablename LIKE '\_recsys%'") == []
+
+    # The server quotes the value in its error, which comes up inside a task.
+    failing = "(SELECT user_id, ('${SHOP_PASSWORD}' || item_id)::int AS item_id FROM events) AS t"
+    settings = f"--set=interactions.options.dbtable={failing}", f"--set=spark.jars={JAR}"
+    process = start([BIN / "recsys-spark", *run.split(), *settings], Path.cwd())
+    said = "".join(process.communicate(timeout=120))
+    assert process.returncode == 2 and "invalid input syntax" in said, said
+    assert PASSWORD not in said and len(said.splitlines()) < 6
+    assert not any(PASSWORD in file.read_text() for file in Path("out").glob("**/manifest.json"))
+
+
+def test_readers_see_the_old_rows_until_the_commit_and_after_a_lost_connection(database, spark):
+    name, text = 'odd "name"; --', "'); DROP TABLE x; --"
+    query = 'SELECT user_id FROM "odd ""name""; --"'
+    old, new = (spark.createDataFrame([(user, "a", 1, 0.5)], COLUMNS) for user in (text, "new"))
+    with postgres.replacing(old, name, database.login) as commit:
+        commit()
+    with postgres.replacing(new, name, database.login):
+        assert database(query) == [text]
+        database("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state ~ '^idle in'")
+    assert database(query) == [text]
+    with postgres.replacing(new, name, database.login) as commit:
+        commit()
+    assert database(query) == ["new"]
+
+    database("CREATE TABLE orders AS SELECT 'u' AS user_id, 'i' AS item_id")
+    with pytest.raises(ConfigError, match="not a table of lists"):
+        postgres.replacing(new, "orders", database.login).__enter__()
+    assert database("SELECT * FROM orders") == ["u|i"]
+
+
+def test_csv_holds_no_formula_and_a_foreign_table_is_left_alone(spark, tmp_path):
+    safe = {"=1+1": "'=1+1", " @x": "' @x", "-2": "'-2", "\tx": "'\tx", "a;=b": "a;'=b"}
+    safe |= {text: text for text in ("007", 'a "b",\nc', " ü ", "a-b")}
+    rows = spark.createDataFrame([(text, text, 1, -0.5) for text in safe], COLUMNS)
+    rows.write.parquet(str(tmp_path / "recommendations"))
+    Export(format="csv").write_files(Location(spark, tmp_path), "sheet")
+    (file,) = tmp_path.glob("exports/sheet/*.csv")
+    with file.open(newline="", encoding="utf-8") as text:
+        header, *found = csv.reader(text)
+    assert header == rows.columns
+    assert sorted(found) == sorted([text, text, "1", "-0.5"] for text in safe.values())
+
+    rows.write.saveAsTable("theirs")
+    with pytest.raises(ConfigError, match="not made by"):
+        Export(format="catalog", table="theirs").prepare(Location(spark, tmp_path))
