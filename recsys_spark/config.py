@@ -245,7 +245,7 @@ def _problems(error: ValidationError) -> list[str]:
     lines = []
     for problem in error.errors():
         # Pydantic also reports each branch of a union, under the name of its type.
-        if problem["loc"][-1:] not in [("str",), ("list[str]",)]:
+        if problem["loc"][-1:] not in [("str",), ("constrained-str",), ("list[str]",)]:
             where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
             lines.append(f"{where or 'config'}: {problem['msg'].removeprefix('Value error, ')}")
     return lines

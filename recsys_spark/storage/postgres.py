@@ -27,9 +27,9 @@ def replacing(rows: DataFrame, table: str, login: dict[str, Any]) -> Iterator[Ca
     with closing(_connect(rows.sparkSession, login)) as connection:
         statement = connection.createStatement()
         try:
-            options = login | {"dbtable": staging, "driver": DRIVER, "numPartitions": _CONNECTIONS}
-            options |= {"batchsize": 10_000, "reWriteBatchedInserts": "true"}
-            rows.write.save(format="jdbc", mode="overwrite", **options)
+            writer = rows.write.options(dbtable=staging, driver=DRIVER, **login)
+            writer.options(numPartitions=_CONNECTIONS, batchsize=10_000, reWriteBatchedInserts=True)
+            writer.save(format="jdbc", mode="overwrite")
             connection.setAutoCommit(False)
             _refill(statement, target, staging, rows)
             yield connection.commit

@@ -23,15 +23,15 @@ class Retention(Settings):
         if self.keep is None:
             return []
         with locked(output) as confirm:
-            complete, folders = runs.complete(output), (output / "runs").children()
+            folders = (output / "runs").children()
+            # In this order, a run that finishes meanwhile is seen at least once.
+            sources, complete = [*map(runs.models_in_use, folders)], runs.complete(output)
             current = runs.published(output) or {}
             trained = [run for run in complete if runs.has_models(run)]
             wanted = [*complete[-self.keep :], *trained[-1:], runs.newest_trained(complete) or {}]
             kept = {run.get("id") for run in [*wanted, current]} | {current.get("replaced")}
-            sources = [run.get("models_from", "") for run in complete if run["id"] in kept]
-            kept |= {
-                uri.rsplit("/", 1)[-1] for uri in [*sources, *map(runs.models_in_use, folders)]
-            }
+            sources += [run.get("models_from", "") for run in complete if run["id"] in kept]
+            kept |= {uri.rsplit("/", 1)[-1] for uri in sources}
             old = {run["id"]: run for run in complete if run["id"] not in kept and "files" in run}
             for folder in folders:
                 confirm()

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark import __version__
@@ -110,8 +110,11 @@ class Job:
                         retry = f"The run is complete. Retry with `publish --run {self.run.id}`."
                         print(retry, file=sys.stderr)
                         raise
-        if removed := config.retention.apply(output):
-            self.note(f"Retention removed {', '.join(removed)}.")
+        try:
+            if removed := config.retention.apply(output):
+                self.note(f"Retention removed {', '.join(removed)}.")
+        except Py4JJavaError as error:  # The run itself is done, and the next job tries again.
+            self.note(f"Retention stopped: {error.java_exception}")
 
     def _judge(self, current: runs.Manifest | None, force: bool) -> bool:
         """Whether this run may replace the published one."""
