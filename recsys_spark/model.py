@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -19,7 +19,6 @@ from recsys_spark.errors import ConfigError
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.frames import to_frame
-from recsys_spark.runtime.table import Table
 from recsys_spark.schema import (
     ITEM,
     PREDICTION,
@@ -33,6 +32,7 @@ from recsys_spark.schema import (
 )
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving import lists, pairs
+from recsys_spark.serving.reasons import Causes
 from recsys_spark.serving.rules import Rules
 from recsys_spark.state import State
 
@@ -46,8 +46,8 @@ class Recipe(Protocol):
     def name(self) -> str: ...
     def settings(self) -> dict[str, Any]: ...
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer: ...
-    def item_scorer(self, state: State, data: Dataset) -> Scorer: ...
-    def influences(self, state: State, data: Dataset, name: str) -> dict[str, Table]: ...
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer: ...
+    def credits(self, state: State, data: Dataset, name: str) -> dict[str, Causes]: ...
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ class Model:
 
     def similar_items(self, k: int = 10, *, rules: Rules | None = None) -> DataFrame:
         """item_id, similar_item_id, rank, score: at most k for each item."""
-        scorer = self.algorithm.item_scorer(self.state, self.data)
+        scorer = partial(self.algorithm.item_scorer, self.state, self.data)
         tables = lists.similar_items(scorer, self.data, _checked(k), rules or Rules())
         return self._frame(tables, ITEM, SIMILAR_ITEM, RANK, SCORE)
 
@@ -110,8 +110,8 @@ class Model:
         """`recommend` as blocks, with `name` as the source."""
         k, audience = _checked(k), self.data.audience(users)
         scorer = self.algorithm.scorer(self.state, self.data, audience)
-        influences = self.algorithm.influences(self.state, self.data, name) if reasons else {}
-        return lists.recommendations(scorer, self.data, audience, k, rules, name, influences)
+        causes = self.algorithm.credits(self.state, self.data, name) if reasons else {}
+        return lists.recommendations(scorer, self.data, audience, k, rules, name, causes)
 
     def lists_frame(self, tables: Blocks[pa.Table], reasons: bool) -> DataFrame:
         more = [REASON_MODEL, REASON_ITEM] * reasons

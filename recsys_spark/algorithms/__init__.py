@@ -18,6 +18,7 @@ from recsys_spark.algorithms.sgd_mf import SGDMF
 from recsys_spark.algorithms.svd import SVD
 from recsys_spark.algorithms.user_knn import UserKNN
 from recsys_spark.data.dataset import Dataset
+from recsys_spark.errors import InputError
 from recsys_spark.model import Model
 from recsys_spark.runtime.files import Location
 from recsys_spark.settings import suggest
@@ -61,6 +62,8 @@ def load_model(path: str | Path, data: Dataset, name: str | None = None) -> Mode
     `path` is what `Model.save` wrote, or a run's `models` folder, where `name` picks one.
     """
     settings, state, data = saved.load(Location(data.workspace.spark, path), name, data)
+    if not data.census.ratings and any(each.baseline for each in state.family()):
+        raise InputError("This model predicts from users' ratings, and the interactions have none.")
     algorithm = from_settings(settings)
     algorithm.adopt(state, data)
     return Model(algorithm, state, data)

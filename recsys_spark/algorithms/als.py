@@ -56,4 +56,4 @@ class ALS(factors.Factorization):
             cut = iteration % _CUT_EVERY == 0 or iteration == self.iterations
             users = improve(items, users, users=True, cut=cut)
             items = improve(users, items, users=False, cut=cut)
-        factors.record(state, objective, items)
+        factors.record(state, data, objective, items)

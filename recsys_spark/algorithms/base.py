@@ -17,6 +17,7 @@ from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.baseline import Baseline
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving.lists import other_items
+from recsys_spark.serving.reasons import Causes, by_weights
 from recsys_spark.settings import Settings
 from recsys_spark.state import State
 
@@ -79,16 +80,16 @@ class Algorithm(Settings):
         """Scores for `users`, from their histories."""
 
     @abstractmethod
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
-        """Similarities, with the item blocks as rows."""
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
+        """Similarities, with the item blocks as rows. `thorough` looks past stored neighbours."""
 
-    def influence(self, state: State, data: Dataset) -> Table:
-        """Items by items, for reasons: row j holds how much each item of a history does for j."""
-        return nearest(self.item_scorer(state, data), data, _REASON_NEIGHBORS)
+    def causes(self, state: State, data: Dataset) -> Causes:
+        """How to find the history item behind a recommendation."""
+        return by_weights(nearest(self.item_scorer(state, data), data, _REASON_NEIGHBORS))
 
-    def influences(self, state: State, data: Dataset, name: str) -> dict[str, Table]:
-        """The influence of each model that may get the credit for a recommendation."""
-        return {name: self.influence(state, data).keep()}
+    def credits(self, state: State, data: Dataset, name: str) -> dict[str, Causes]:
+        """The `causes` of each model that may get the credit for a recommendation."""
+        return {name: self.causes(state, data)}
 
     def adopt(self, state: State, data: Dataset) -> None:
         """Extend a state that was just loaded to the items that are new in `data`."""

@@ -12,10 +12,10 @@ from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.fusion import Points
 from recsys_spark.kernels.limits import Limits
 from recsys_spark.runtime.blocks import Blocks
-from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.blend import Cascade, Fused, MeanRating
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving.lists import other_items
+from recsys_spark.serving.reasons import Causes, by_any
 from recsys_spark.settings import suggest
 from recsys_spark.state import NEIGHBORS, State
 
@@ -116,19 +116,23 @@ class Blend(ItemWeights):
             self.depth * len(scorers),
         )
 
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
-        if self.method == "neighbors":
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
+        if NEIGHBORS in state.tables and not thorough:
             return super().item_scorer(state, data)
-        return self._of_items("reciprocal_rank", state, data)
+        scorers = [
+            member.item_scorer(each, data, thorough) for member, each in self._trained(state)
+        ]
+        points: Points = "sum" if self.method == "neighbors" else "reciprocal_rank"
+        return self._fused(scorers, points, state, data, other_items(data))
 
-    def influence(self, state: State, data: Dataset) -> Table:
-        return Algorithm.influence(self, state, data)
+    def causes(self, state: State, data: Dataset) -> Causes:
+        return by_any(list(self.credits(state, data, self.name).values()))
 
-    def influences(self, state: State, data: Dataset, name: str) -> dict[str, Table]:
+    def credits(self, state: State, data: Dataset, name: str) -> dict[str, Causes]:
         if self.method == "neighbors":
-            return {name: super().influence(state, data).keep()}
-        tables = (member.influence(each, data).keep() for member, each in self._trained(state))
-        return dict(zip(self._active, tables, strict=True))
+            return {name: super().causes(state, data)}
+        causes = (member.causes(each, data) for member, each in self._trained(state))
+        return dict(zip(self._active, causes, strict=True))
 
     @property
     def _weights(self) -> list[float]:
@@ -143,12 +147,9 @@ class Blend(ItemWeights):
         judges = state.members[1:] if self.method == "cascade" else state.members
         state.trained = cast(np.ndarray, np.any([each.trained for each in judges], axis=0))
         if self.method == "neighbors":
-            merged = nearest(self._of_items("sum", state, data), data, self.depth)
+            state.tables.clear()
+            merged = nearest(self.item_scorer(state, data), data, self.depth)
             state.tables[NEIGHBORS] = merged.keep(cut=True)
-
-    def _of_items(self, points: Points, state: State, data: Dataset) -> Scorer:
-        scorers = [member.item_scorer(each, data) for member, each in self._trained(state)]
-        return self._fused(scorers, points, state, data, other_items(data))
 
     def _fused(
         self,

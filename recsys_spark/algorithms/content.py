@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from recsys_spark.algorithms.base import Neighbors, nearest
+from recsys_spark.algorithms.base import Algorithm, Neighbors, nearest
 from recsys_spark.algorithms.similarity import ItemWeights
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
@@ -22,6 +22,7 @@ from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.blend import Cascade
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse, SparseRows
+from recsys_spark.serving.reasons import Causes
 from recsys_spark.state import NEIGHBORS, State
 
 MAX_FEATURES = 2_000_000
@@ -78,15 +79,13 @@ class Content(ItemWeights):
         rows = features.join(users.opinion, partial(profiles.profiles, keep=self.profile_features))
         return _search(rows.cache(), features, Measure(), _CANDIDATES)
 
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
-        if NEIGHBORS in state.tables:
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
+        if NEIGHBORS in state.tables and not thorough:
             return super().item_scorer(state, data)
         return self._similarities(state.tables["features"])
 
-    def influence(self, state: State, data: Dataset) -> Table:
-        if NEIGHBORS in state.tables:
-            return super().influence(state, data)
-        return nearest(self.item_scorer(state, data), data, _CANDIDATES)
+    def causes(self, state: State, data: Dataset) -> Causes:
+        return (ItemWeights if NEIGHBORS in state.tables else Algorithm).causes(self, state, data)
 
     def _learn(self, state: State, data: Dataset, parts: Blocks[csr_array]) -> None:
         parts = parts.cache()

@@ -15,12 +15,31 @@ from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.dense import Dense
 from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.serving.reasons import Causes, by_direction
 from recsys_spark.state import State
 
 FACTORS = "factors"
 
 
-class Factorization(Algorithm):
+class Embedding(Algorithm):
+    """A model with a vector per item, whose direction says what the item is like."""
+
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
+        directions = self._directions(state)
+        return Dense(directions.parts, directions)
+
+    def causes(self, state: State, data: Dataset) -> Causes:
+        return by_direction(self._directions(state))
+
+    def _directions(self, state: State) -> Table:
+        """Without biases. A table may hold several vectors side by side."""
+        rank, width = state.facts["rank"], Objective(**state.facts["objective"]).width
+        return state.tables[FACTORS].map(
+            lambda rows: unit_rows(rows * (np.arange(rows.shape[1]) % width < rank))
+        ).keep()  # fmt: skip
+
+
+class Factorization(Embedding):
     """A user's vector is the best fit to their history, so new history needs no retraining."""
 
     def matrix(self, users: Audience) -> Blocks[csr_array]:
@@ -32,9 +51,6 @@ class Factorization(Algorithm):
         matrix = self.matrix(users)
         vectors = half_step(objective, matrix, items, users=True)
         return Dense(vectors.map(objective.for_scoring, matrix), items)
-
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
-        return by_cosine(state.tables[FACTORS], np.arange(state.facts["rank"]))
 
     def adopt(self, state: State, data: Dataset) -> None:
         """Solve for users from the items that the model knows, then for the other items."""
@@ -49,18 +65,25 @@ class Factorization(Algorithm):
         solved = half_step(objective, by_item.parts, users.keep(), users=False)
         keep = data.per_item(state.trained)
         merged = items.map(lambda was, now, k: np.where(k[:, None], was, now), solved, keep)
-        state.tables[FACTORS], state.trained = merged.keep(), state.trained | self.active(data)
+        state.trained = state.trained | self.active(data)
+        state.tables[FACTORS] = only_trained(merged.keep(), state.trained, data)
 
 
-def record(state: State, objective: Objective, items: Table, rank: int | None = None) -> None:
+def record(
+    state: State, data: Dataset, objective: Objective, items: Table, rank: int | None = None
+) -> None:
     """Store item vectors. Their first `rank` columns say what the item is like."""
-    state.tables[FACTORS] = items
+    state.tables[FACTORS] = only_trained(items, state.trained, data)
     state.facts |= {"rank": rank or objective.rank, "objective": asdict(objective)}
 
 
-def by_cosine(items: Table, columns: np.ndarray) -> Scorer:
-    directions = items.map(lambda rows: unit_rows(rows[:, columns])).keep()
-    return Dense(directions.parts, directions)
+def only_trained(items: Table, trained: np.ndarray, data: Dataset) -> Table:
+    """An item with a zero vector is in no list, where a made-up vector could earn it a place."""
+    if trained.all():
+        return items
+    return items.map(lambda rows, known: rows * known[:, None], data.per_item(trained)).keep(
+        cut=True
+    )
 
 
 def vectors_table(

@@ -10,7 +10,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys_spark.algorithms import factors, fm_features
-from recsys_spark.algorithms.base import Algorithm, Iterations, Rank
+from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.algorithms.factors import FACTORS
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
@@ -26,7 +26,7 @@ _MOST_COLUMNS = 2048
 log = logging.getLogger(__name__)
 
 
-class FM(Algorithm):
+class FM(factors.Embedding):
     """Every user-side feature, the id included, interacts with every item-side one. Interactions
     within one side are the same for all of a row's pairs, so its bias stands for them."""
 
@@ -48,7 +48,7 @@ class FM(Algorithm):
             objective = factors.rating_objective(data, self.rank or 14, 0, 0)
         else:
             objective = factors.implicit_objective(data, self.rank or 64, self.regularization)
-        state.facts["objective"] = asdict(objective)
+        state.facts |= {"rank": objective.rank, "objective": asdict(objective)}
         designs = fm_features.learn(state, data, self.explicit, self.history, self.seed)
         samples, priors = self._sweep(objective, data, designs)
         for side, kept in zip(("user", "item"), zip(*priors, strict=True), strict=True):
@@ -77,11 +77,6 @@ class FM(Algorithm):
 
         vectors, known = self._users(state, data, users, users.signal(self.explicit))
         return Dense(vectors.map(averaging, known), state.tables[FACTORS])
-
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
-        objective, count = Objective(**state.facts["objective"]), len(state.arrays["squares"])
-        columns = np.arange(count)[:, None] * objective.width + np.arange(objective.rank)
-        return factors.by_cosine(state.tables[FACTORS], columns.ravel())
 
     def _sweep(
         self, objective: Objective, data: Dataset, designs: list[Blocks[csr_array]]

@@ -5,9 +5,9 @@ from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood, capped
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.measure import Form, Measure
-from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
+from recsys_spark.serving.reasons import Causes, by_weights
 from recsys_spark.state import NEIGHBORS, State
 
 
@@ -21,7 +21,7 @@ class ItemKNN(Neighborhood, ItemWeights):
     """How many similar items each item keeps. The default is 100, or 200 to predict ratings."""
 
     def train(self, state: State, data: Dataset) -> None:
-        similarities = self.compare(data, state, users=False).of_items()
+        similarities = self.item_scorer(state, data, thorough=True)
         k = self.neighbors or (200 if self.explicit else 100)
         state.tables[NEIGHBORS] = nearest(similarities, data, k).keep()
 
@@ -37,5 +37,10 @@ class ItemKNN(Neighborhood, ItemWeights):
         mean = Measure(Form.MEAN_OF_LEFT, self.damping, floor=float("-inf"))
         return Sparse(residuals, votes, mean, offsets, data.item_table(state.baseline.items))
 
-    def influence(self, state: State, data: Dataset) -> Table:
-        return state.tables[NEIGHBORS]
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
+        if thorough:
+            return self.compare(data, state, users=False).of_items()
+        return super().item_scorer(state, data)
+
+    def causes(self, state: State, data: Dataset) -> Causes:
+        return by_weights(state.tables[NEIGHBORS])

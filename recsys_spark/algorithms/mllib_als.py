@@ -64,4 +64,4 @@ class MLlibALS(ALS):
             biases = state.baseline.items if state.baseline else np.zeros(data.n_items)
             parts = placed.parts.map(objective.items, data.per_item(biases))
             items = factors.vectors_table(objective, parts, data, users=False).keep(cut=True)
-        factors.record(state, objective, items)
+        factors.record(state, data, objective, items)

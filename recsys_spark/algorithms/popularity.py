@@ -70,7 +70,11 @@ class Popularity(Algorithm):
                 labels.map(scaled_rows, counts), data.item_bounds, size
             ).keep()
         else:
-            state.tables["scores"] = data.item_table(self._scores(data)[:, None])
+            state.tables["scores"] = data.item_table((self._scores(data) * state.trained)[:, None])
+
+    def adopt(self, state: State, data: Dataset) -> None:
+        if self.within == "segment":
+            self.check(data)
 
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
         if not self.within:
@@ -85,7 +89,7 @@ class Popularity(Algorithm):
         top = groups.flip().map(lambda rows: shorten_rows(rows, GROUP_ITEMS, None))
         return Sparse(members, top.keep())
 
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
         return shared_users(data, self.seed)
 
     def _scores(self, data: Dataset) -> np.ndarray:

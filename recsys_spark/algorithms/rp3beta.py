@@ -10,6 +10,7 @@ from recsys_spark.algorithms.similarity import MAX_POSTINGS, ItemWeights, capped
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.arrays import row_sums, scaled_rows
 from recsys_spark.kernels.weighting import inverse
+from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.state import NEIGHBORS, State
 
@@ -30,6 +31,12 @@ class RP3beta(ItemWeights):
     """A user with more items than this contributes a seeded sample of them."""
 
     def train(self, state: State, data: Dataset) -> None:
+        walk = self.item_scorer(state, data, thorough=True)
+        state.tables[NEIGHBORS] = nearest(walk, data, self.neighbors).keep()
+
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
+        if not thorough:
+            return super().item_scorer(state, data)
         alpha, beta, by_item = self.alpha, self.beta, data.by_item(explicit=False)
 
         def step(matrix: csr_array) -> csr_array:
@@ -39,5 +46,4 @@ class RP3beta(ItemWeights):
         onward = data.by_user(explicit=False).map(step)
         onward = capped(onward, self.max_postings, longest, "users have", "items", self.seed)
         discounts = by_item.map(lambda m: inverse(row_sums(m, m.data), beta), size=4 * data.n_items)
-        walk = Sparse(by_item.parts.map(step), onward, column_stats=discounts)
-        state.tables[NEIGHBORS] = nearest(walk, data, self.neighbors).keep()
+        return Sparse(by_item.parts.map(step), onward, column_stats=discounts)

@@ -94,17 +94,13 @@ class SGDMF(factors.Factorization):
         return Schedule(strata, objective, not self.explicit, rate, held_out, self.seed)
 
     def _record(self, state: State, data: Dataset, objective: Objective, items: Table) -> None:
-        def forget(rows: np.ndarray, trained: np.ndarray) -> np.ndarray:
-            blank = objective.blank(1, users=False) * explicit
-            return np.where(trained[:, None], rows, blank)
-
-        explicit = self.explicit
-        items = items.map(forget, data.per_item(state.trained)).keep(cut=True)
-        if not explicit:
+        items = items.keep(cut=True)
+        if not self.explicit:
+            items = factors.only_trained(items, state.trained, data)
             # BPR has no closed form for a user. On validation data, weighted least squares on its
             # item vectors ranked better than its own user vectors, at this length of the items.
             usual = factors.implicit_objective(data, self.rank + 2)
             objective = replace(usual, ridge=2 * usual.ridge, ridge_per_entry=0.0)
             scale = (objective.ridge / 2 * objective.rank / np.trace(items.total(gram))) ** 0.5
             items = items.rowwise(lambda rows: rows * np.float32(scale))
-        factors.record(state, objective, items, self.rank)
+        factors.record(state, data, objective, items, self.rank)

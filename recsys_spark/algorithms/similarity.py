@@ -27,6 +27,7 @@ from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.serving.lists import each_item
+from recsys_spark.serving.reasons import Causes, by_weights
 from recsys_spark.state import NEIGHBORS, State
 
 Name = Literal[
@@ -101,11 +102,11 @@ class ItemWeights(Algorithm):
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
         return Sparse(users.interest, state.tables[NEIGHBORS])
 
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
         return Sparse(each_item(data), state.tables[NEIGHBORS])
 
-    def influence(self, state: State, data: Dataset) -> Table:
-        return state.tables[NEIGHBORS].transpose(data.item_bounds)
+    def causes(self, state: State, data: Dataset) -> Causes:
+        return by_weights(state.tables[NEIGHBORS].transpose(data.item_bounds))
 
 
 def _form(name: Name, explicit: bool, total: int) -> tuple[Form, Statistic | None]:

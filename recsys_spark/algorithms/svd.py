@@ -58,7 +58,7 @@ class SVD(factors.Factorization):
             lambda rows, b: objective.items(rows[:, : len(scale)] * scale, b), data.per_item(biases)
         )
         items = factors.vectors_table(objective, parts, data, users=False).keep(cut=True)
-        factors.record(state, objective, items)
+        factors.record(state, data, objective, items)
         state.facts["singular_values"] = values.tolist()
 
 

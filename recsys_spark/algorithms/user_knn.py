@@ -48,7 +48,7 @@ class UserKNN(Neighborhood):
         mean = Measure(Form.MEAN_OF_RIGHT, self.damping, floor=float("-inf"))
         return Sparse(neighbors, centred, mean, means, zeros)
 
-    def item_scorer(self, state: State, data: Dataset) -> Scorer:
+    def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
         return shared_users(data, self.seed)
 
     def _neighbors(self, state: State, data: Dataset, users: Audience) -> Blocks[csr_array]:

@@ -39,7 +39,7 @@ MAX_USERS, MAX_ITEMS = 2_000_000_000, 20_000_000
 
 
 class Runtime(Settings):
-    """How the work is laid out. No setting here changes a result."""
+    """How the work is laid out. Only `mllib_als` gives other results for other blocks."""
 
     scratch: str | None = None
     """A folder that every executor can reach, for the input's snapshot and for checkpoints."""
@@ -210,12 +210,14 @@ class Dataset:
                 frame = clean.align(frame.where(frame[role].isNotNull()), role, kind)
         return frame
 
-    def scatter(self, frame: DataFrame) -> Blocks[UserRows]:
+    def scatter(
+        self, frame: DataFrame, matching: tuple[str, ...] = (USER, ITEM)
+    ) -> Blocks[UserRows]:
         """Send each row of a table with `user_id` to its user's block."""
         histories = self.everyone.histories
         rows = scatter(self.workspace, self.conform(frame), histories.count)
         # Text such as "007" or "u7" matches no integer, and would make every id an unknown one.
-        for role in set(self.id_types) & set(frame.columns):
+        for role in set(matching) & set(frame.columns):
             given = frame.schema[role].dataType
             if self.id_types[role] == StringType() != given:
                 known = histories.map(lambda h: h.ids) if role == USER else self.catalogue

@@ -56,7 +56,7 @@ def _ranking(
     if min_rating is not None and RATING not in truth.columns:
         raise ConfigError("min_rating needs a rating column, and the test set has none.")
     order = clean.number(table, RANK) if RANK in table.columns else -clean.number(table, SCORE)
-    lists = truth.scatter(_with_ids(table, RANK, order))
+    lists = truth.scatter(_with_ids(table, RANK, order), matching=(USER,))
     histories = truth.everyone.histories
     gains = histories.map(lambda history: relevant(history, min_rating, gain))
     sums = histories.map(partial(ranking_sums, cutoffs=cutoffs), gains, truth.catalogue, lists)

@@ -26,7 +26,7 @@ def dense_top(
     k: int,
     taken: Lists | None = None,
 ) -> Lists:
-    """The best k of users @ items.T. A user whose vector is zero gets none.
+    """The best k of users @ items.T. A zero vector gets no list, and is in none.
 
     `tiles` yields (first index, item vectors). Items go by falling norm, and a user drops out once
     the product of the norms cannot reach their k-th score.
@@ -41,7 +41,7 @@ def dense_top(
             tile = tile * boosts[first : first + len(tile), None]
         norms = _norms(tile)
         order = np.argsort(-norms, kind="stable")
-        order, active = order[served[order + first]], np.flatnonzero(reach)
+        order, active = order[served[order + first] & (norms[order] > 0)], np.flatnonzero(reach)
         for start in range(0, len(order), _ITEMS):
             chosen = order[start : start + _ITEMS]
             active = active[reach[active] * norms[chosen[0]] >= best.scores[active, 0]]
@@ -52,7 +52,7 @@ def dense_top(
                 rows = active[at : at + _USERS]
                 scores = buffer[: len(rows) * len(items)].reshape(len(rows), -1)
                 np.dot(users[rows], panel, out=scores)
-                _offer_panel(scores, rows, items, heaps)
+                _offer_panel(scores, rows, items, floats(boosts), heaps)
     return close_heaps(best)
 
 
@@ -69,20 +69,23 @@ def _norms(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _offer_panel(panel: Any, rows: Any, columns: Any, heaps: Any) -> None:
+def _offer_panel(panel: Any, rows: Any, columns: Any, boosts: Any, heaps: Any) -> None:
     width, scores = len(columns), heaps[1]
     for i in range(len(rows)):
         row = rows[i]
         for first in range(0, width, _RUN):
-            if first + _RUN <= width:
+            if first + _RUN <= width and (scores[row, 0] >= 0 or not len(boosts)):
                 bar, beaten = scores[row, 0], False
                 for j in range(_RUN):
                     beaten |= panel[i, np.uint64(first + j)] >= bar
                 if not beaten:
                     continue
             for j in range(first, min(first + _RUN, width)):
-                if panel[i, np.uint64(j)] >= scores[row, 0]:
-                    offer(heaps, row, np.int64(columns[j]), panel[i, j])
+                score = panel[i, np.uint64(j)]
+                if score < 0 and len(boosts):  # The tile multiplied what should be divided.
+                    score = score / boosts[columns[j]] / boosts[columns[j]]
+                if score >= scores[row, 0]:
+                    offer(heaps, row, np.int64(columns[j]), score)
 
 
 @kernel

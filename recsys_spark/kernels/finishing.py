@@ -48,7 +48,7 @@ class Served:
         """Complete short lists with what is popular in the user's segments, then overall."""
         k, column = (
             self.lists.items.shape[1],
-            (overall / max(overall.max(), 1e-30)).astype(np.float32)[:, None],
+            (overall / max(overall.max(), 1e-30) + 1e-15).astype(np.float32)[:, None],
         )
         if shares.nnz:
             self._extend(

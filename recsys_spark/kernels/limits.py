@@ -25,7 +25,7 @@ class ItemRules:
     cap: int = 0
     """The most items of one category in a list."""
     boosts: np.ndarray = _nothing(0, dtype=np.float32)
-    """A positive factor on each item's score."""
+    """Multiplies each item's score, or divides it if that is negative."""
 
     def served_anywhere(self, count: int) -> np.ndarray:
         if not len(self.eligible):
@@ -51,6 +51,8 @@ class Limits:
     def hiding(self, more: csr_array) -> Limits:
         return replace(self, hidden=union(self.hidden, more))
 
-    def unboosted(self) -> Limits:
-        """For the members of a blend, whose own scores get the boost."""
-        return replace(self, rules=replace(self.rules, boosts=ItemRules().boosts))
+    def loosened(self, k: int) -> Limits:
+        """For the members of a blend: a tight cap would change the ranks that are fused."""
+        return replace(
+            self, rules=replace(self.rules, cap=self.rules.cap and max(self.rules.cap, k))
+        )

@@ -100,6 +100,11 @@ def _run(
 
 
 @helper
+def _boosted(score: Any, boost: Any) -> Any:
+    return score * boost if score >= 0 else score / boost
+
+
+@helper
 def _finish_pair(n: Any, xy: Any, form: int, shrinkage: Any, a: Any, b: Any) -> Any:
     """The forms that need only the count and the dot product."""
     one, none = np.float32(1), np.float32(0)
@@ -169,7 +174,7 @@ def _product(
             item = unshared[at]
             score = a[row] + b[item]
             if len(boosts):
-                score *= boosts[item]
+                score = _boosted(score, boosts[item])
             elif score < scores[row, 0]:
                 break
             if lane(load(sums, item), 0) == 0:
@@ -180,7 +185,7 @@ def _product(
             store(sums, column, zero(sums))
             if listing and lane(total, 0) >= min_support:
                 plain = _finish(total, form, shrinkage, a[row], b[column])
-                score = plain * boosts[column] if len(boosts) else plain
+                score = _boosted(plain, boosts[column]) if len(boosts) else plain
                 if score >= scores[row, 0] and plain > floor:
                     offer(heaps, row, np.int64(column), score)
 

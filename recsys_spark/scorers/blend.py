@@ -42,7 +42,11 @@ class Fused:
         return self._earned(self.usual, 1).map(look_up, pairs)
 
     def _earned(self, limits: Blocks[Limits], k: int) -> Blocks[list[csr_array]]:
-        weights, method, plain = self.weights, self.method, limits.map(Limits.unboosted)
+        weights, method, plain = (
+            self.weights,
+            self.method,
+            limits.map(lambda within: within.loosened(k)),
+        )
         lists = [member.top(plain, max(k, self.depth)) for member in self.members]
         return limits.number.map(
             lambda _, shares, *each: earnings(list(each), weights, method, shares),
@@ -64,7 +68,9 @@ class Cascade:
 
     def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
         floor, number = self.floor, self.judge_number
-        proposed = self.proposer.top(limits.map(Limits.unboosted), max(k, self.depth))
+        proposed = self.proposer.top(
+            limits.map(lambda within: within.loosened(k)), max(k, self.depth)
+        )
         # A judge whose table is shuffled reads the proposals twice.
         proposed = proposed.cache()
         pairs = proposed.map(lambda lists, within: lists.pairs(within.hidden.shape[1]), limits)

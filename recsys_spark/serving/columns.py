@@ -1,5 +1,9 @@
 """What rules read from the items and users tables, as a value per item of the catalogue."""
 
+import re
+from collections.abc import Callable
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,10 +35,6 @@ def meeting(data: Dataset, condition: str) -> np.ndarray:
     allowed, true = np.zeros(data.n_items, bool), np.asarray(values.fill_null(False))
     allowed[items[true]] = True
     allowed[items[~true]] = False
-    if not allowed.any():
-        raise InputError(
-            f"No item meets the condition `{condition}`, so every list would be empty."
-        )
     return allowed
 
 
@@ -97,35 +97,46 @@ def _per_item(data: Dataset, frame: DataFrame, value: Column) -> tuple[np.ndarra
 
 
 def _evaluated(data: Dataset, rule: str, sql: str, kind: str) -> tuple[np.ndarray, pa.Array]:
-    """A column of 0 and 1 is tried as a number and then as a truth value, whichever `sql` needs."""
     frame = _table(data.items, rule, "items")
-    for bits in "double", "boolean":
+    readings, value = _readings(frame, sql), f"try_cast(({sql}\n) AS {kind})"
+    for columns in product(*readings.values()):
         try:
-            typed = frame.withColumns(_typed(frame, sql, bits))
-            return _per_item(data, typed, F.expr(f"try_cast(({sql}\n) AS {kind})"))
+            return _per_item(
+                data, frame.withColumns(dict(zip(readings, columns, strict=True))), F.expr(value)
+            )
         except (AnalysisException, ParseException) as error:
             problem = str(error).split(";")[0].strip()
+        except Exception as error:
+            if not (found := re.search(r"\[(CAST_\w+|DIVIDE_BY_ZERO)\] (.*?\.) ", str(error))):
+                raise
+            raise InputError(f"The rule {rule} = `{sql}` fails on an item: {found[2]}") from None
     raise ConfigError(f"The rule {rule} = `{sql}` does not work on the items table: {problem}")
 
 
-def _typed(frame: DataFrame, sql: str, bits: str) -> dict[str, Column]:
-    """Every column of a text file is a string. Those in `sql` get the type of all their values."""
+def _readings(frame: DataFrame, sql: str) -> dict[str, list[Column]]:
+    """Every column of a text file is a string. Those in `sql` get the type of all their values;
+    one of 0 and 1 may be a number or a truth value, whichever `sql` needs."""
     fields = [Field(frame, name) for name in frame.columns if name.lower() in sql.lower()]
     texts = [field for field in fields if field.is_text and field.name != ITEM]
-    if not texts:
-        return {}
 
-    def tests(field: Field) -> list[Column]:
-        word = F.lower(F.trim(field.value))
-        holds = word.isin(*_TRUTH), word.isin("0", "1"), spells_number(field)
-        return [F.every(field.blank | each) for each in holds]
+    def kinds(field: Field) -> list[tuple[Column, Callable[[], list[Column]]]]:
+        word, truth = F.lower(F.trim(field.value)), F.expr(f"try_cast({field.sql} AS boolean)")
+        whole = F.expr(f"try_cast({field.sql} AS bigint)")
+        return [
+            (F.lit(False), lambda: [F.lit(None)]),
+            (word.isin(*_TRUTH), lambda: [truth]),
+            (word.isin("0", "1"), lambda: [whole, truth]),
+            (word.rlike(r"^(0|[-+]?[1-9][0-9]{0,17})$"), lambda: [whole]),
+            (spells_number(field) & ~word.rlike("^0[0-9]"), lambda: [to_number(field)]),
+            (F.lit(True), lambda: [field.value]),
+        ]
 
+    tests = [F.array(*(F.every(f.blank | holds) for holds, _ in kinds(f))) for f in texts]
     with input_errors():
-        found = frame.select(*(F.array(*tests(field)) for field in texts)).collect()[0]
+        found = frame.select(*tests).collect()[0] if texts else ()
     return {
-        field.name: F.expr(f"try_cast({field.sql} AS boolean)")
-        if truth
-        else to_number(field).cast(bits if bit else "double")
-        for field, (truth, bit, number) in zip(texts, found, strict=True)
-        if truth or number
+        field.name: next(
+            make() for (_, make), fits in zip(kinds(field), each, strict=True) if fits is not False
+        )
+        for field, each in zip(texts, found, strict=True)
     }

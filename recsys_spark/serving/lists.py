@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -13,12 +14,12 @@ from recsys_spark.data.history import History
 from recsys_spark.kernels.arrays import identity_rows
 from recsys_spark.kernels.finishing import Served, as_table, pins_for
 from recsys_spark.kernels.limits import ItemRules, Limits
+from recsys_spark.kernels.lists import Lists
 from recsys_spark.runtime.blocks import Blocks
-from recsys_spark.runtime.table import Table
 from recsys_spark.schema import FALLBACK, PINNED
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving.popular import trending
-from recsys_spark.serving.reasons import explain
+from recsys_spark.serving.reasons import Causes, explain
 from recsys_spark.serving.rules import Rules
 
 
@@ -29,19 +30,19 @@ def recommendations(
     k: int,
     rules: Rules,
     source: str,
-    influences: dict[str, Table],
+    causes: dict[str, Causes],
 ) -> Blocks[pa.Table]:
-    """user_id, item_id, rank, score, source; with `influences`, also the reason's model and item."""
-    allowed, k = rules.for_users(data, users, bool(influences)), min(k, data.n_items)
+    """user_id, item_id, rank, score, source; with `causes`, also the reason's model and item."""
+    allowed, k = rules.for_users(data, users, bool(causes)), min(k, data.n_items)
     pins, least = rules.pinned_items(data), rules.min_score
     limits = allowed.map(lambda all: all.hiding(pins_for(all, pins))) if len(pins) else allowed
     top = scorer.top(limits, k)
     if least is not None:
         top = top.map(lambda lists: lists.above(least))
     reasons: Blocks[Any] = data.numbers.map(lambda _: [])
-    if influences:
+    if causes:
         top = top.cache()
-        reasons = explain(top, users.opinion, list(influences.values()))
+        reasons = explain(top, users.opinion, list(causes.values()))
     served = top.map(Served.of, reasons)
     if least is None:
         served = served.map(
@@ -49,7 +50,7 @@ def recommendations(
         )
     if len(pins):
         served = served.map(lambda lists, within: lists.pin(within, pins), allowed)
-    sources, models = [source, FALLBACK, PINNED], list(influences)
+    sources, models = [source, FALLBACK, PINNED], list(causes)
 
     def decode(lists: Served, history: History, items: pa.Array) -> pa.Table:
         meanings = [pa.array(sources), pa.array(models), items]
@@ -59,18 +60,18 @@ def recommendations(
     return served.map(decode, users.histories, data.catalogue)
 
 
-def similar_items(scorer: Scorer, data: Dataset, k: int, rules: Rules) -> Blocks[pa.Table]:
-    """item_id, similar_item_id, rank, score; from a scorer whose rows are the item blocks."""
-    bounds, (item_rules, _) = (
-        data.item_bounds,
-        rules.model_copy(update={"match": {}}).for_items(data),
-    )
-    top = scorer.top(other_items(data, item_rules), min(k, data.n_items))
-    return top.map(
-        lambda lists, b, ids: as_table(lists, ids[int(bounds[b]) :], ids, []),
-        data.numbers,
-        data.catalogue,
-    )
+def similar_items(
+    scorer: Callable[[bool], Scorer], data: Dataset, k: int, rules: Rules
+) -> Blocks[pa.Table]:
+    """item_id, similar_item_id, rank, score. `scorer(narrowed)` has the item blocks as its rows."""
+    bounds, (within, _) = data.item_bounds, rules.model_copy(update={"match": {}}).for_items(data)
+    narrowed = bool(len(within.eligible) or within.cap or len(within.boosts))
+    top = scorer(narrowed).top(other_items(data, within), min(k, data.n_items))
+
+    def decode(lists: Lists, b: int, ids: pa.Array) -> pa.Table:
+        return as_table(lists, ids[int(bounds[b]) :], ids, [])
+
+    return top.map(decode, data.numbers, data.catalogue)
 
 
 def each_item(data: Dataset) -> Blocks[csr_array]:

@@ -15,7 +15,7 @@ from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.history import History
 from recsys_spark.data.rows import UserRows, find
-from recsys_spark.errors import ConfigError
+from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.kernels.arrays import where
 from recsys_spark.kernels.limits import ItemRules, Limits
 from recsys_spark.runtime.blocks import Blocks
@@ -55,12 +55,14 @@ class Rules(Settings):
         if self.where:
             allowed &= columns.meeting(data, self.where)
         if self.allow is not None:
-            allowed &= _among(data, self.allow)
+            allowed &= _among(data, self.allow, "allow")
         if self.block is not None:
-            allowed &= ~_among(data, self.block)
+            allowed &= ~_among(data, self.block, "block")
         for column in self.match.values():
             markets, listed = columns.markets(data, column)
             allowed = allowed & listed
+        if not allowed.any():
+            raise InputError("No item is left by the rules, so every list would be empty.")
         if markets is not None or not allowed.all():
             rules.eligible = np.packbits(allowed, axis=1, bitorder="little")
         for column, cap in self.max_per.items():
@@ -94,12 +96,17 @@ class Rules(Settings):
         return places[places >= 0]
 
 
-def _among(data: Dataset, items: Any) -> np.ndarray:
+def _among(data: Dataset, items: Any, rule: str) -> np.ndarray:
     if isinstance(items, DataFrame):
         ids = columns.collected(data, clean.keyed(items, ITEM).select(ITEM))[ITEM].cast(pa.string())
     else:
         ids = pa.array(items, pa.string())
-    return find(data.catalogue.value.cast(pa.string()), pa.chunked_array(ids).combine_chunks()) >= 0
+    places = find(ids, data.catalogue.value.cast(pa.string()))
+    if len(unknown := np.flatnonzero(places < 0)):
+        data.workspace.note(
+            f"{len(unknown):,} ids in `{rule}`, such as '{ids[unknown[0]]}', are not in the catalogue."
+        )
+    return np.isin(np.arange(data.n_items), places)
 
 
 def _excluding(limits: Limits, history: History, catalogue: pa.Array, pairs: UserRows) -> Limits:

@@ -55,7 +55,7 @@ def test_reciprocal_rank_is_the_default_and_a_missing_item_earns_nothing(letters
 
 
 def test_scores_are_scaled_per_user(letters):
-    members = {"wide": Fixed(scores=[100, 20, 10, 5, 0]), "narrow": Fixed(scores=[1, 2, 1.9, 1, 1])}
+    members = {"wide": Fixed(scores=[101, 21, 11, 6, 1]), "narrow": Fixed(scores=[1, 2, 1.9, 1, 1])}
     order, scores, _ = top(letters, members=members, method="score")
     assert order[0] + order[3:] == "BDE"
     assert scores == pytest.approx([1.2, 1, 1, 0.05, 0], abs=1e-5)

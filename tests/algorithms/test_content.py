@@ -195,3 +195,15 @@ def test_fm_knows_a_new_user_by_their_features(spark):
     assert set(top[top.user_id == 101].item_id % 2) == {1} and "fm" in set(
         top[top.user_id == 101].source
     )
+
+
+def test_unrelated_new_items_earn_nothing_from_a_model_that_never_saw_them(spark):
+    titles = ["cats toy"] * 5 + ["cars wheel"] * 5 + ["garden hose"] * 8 + ["cats bed"] * 3
+    rows = [(u, i) for u in range(10) for i in range(10) if u // 5 == i // 5 and u != i]
+    items, pairs = (
+        pd.DataFrame({"item_id": range(21), "title": titles}),
+        pd.DataFrame(rows, columns=["user_id", "item_id"]),
+    )
+    with dataset(spark, items, pairs) as data:
+        top = tables.lists(default_model(content=True).fit(data).recommend(k=9))[0]
+    assert top[0] == 0 and set(top) >= {18, 19, 20} and not set(top) & set(range(10, 18))

@@ -28,7 +28,7 @@ def test_dense_top_is_exact_over_tiles_in_any_order(seed, users, items, k):
     right = (rng.integers(-2, 3, (items, 3)) * rng.integers(0, 6, (items, 1))).astype(np.float32)
     hidden, cut = rng.random((users, items)) < rng.random(), rng.integers(items + 1)
     found = dense_top(left, [(cut, right[cut:]), (0, right[:cut])], Limits(csr_array(hidden)), k)
-    unknown = ~left.any(axis=1, keepdims=True)
+    unknown = ~left.any(axis=1, keepdims=True) | ~right.any(axis=1)
     assert_best(found, np.where(hidden | unknown, -np.inf, left @ right.T), k)
 
 

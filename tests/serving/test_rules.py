@@ -115,8 +115,8 @@ def test_rules_give_the_greedy_choice_from_a_full_ranking(spark, data, algorithm
 
 
 def test_similar_items_follow_the_item_rules(data):
-    model, stocked = ItemKNN().fit(data), set(ITEMS[ITEMS.in_stock == "1"].item_id)
-    everything = tables.lists(model.similar_items(COUNT))
+    model, stocked = ItemKNN(neighbors=2).fit(data), set(ITEMS[ITEMS.in_stock == "1"].item_id)
+    everything = tables.lists(ItemKNN().fit(data).similar_items(COUNT))
     expected = {
         item: [i for i in others if i in stocked][:2] for item, others in everything.items()
     }
@@ -128,7 +128,8 @@ def test_similar_items_follow_the_item_rules(data):
     [
         (Rules(where="stock > 0"), ConfigError, "stock"),
         (Rules(where="price >"), ConfigError, "does not work"),
-        (Rules(where="price > 1000"), InputError, "No item meets"),
+        (Rules(where="price > 1000"), InputError, "No item is left"),
+        (Rules(allow=["003"]), InputError, "No item is left"),
         (Rules(boost="price - 50"), InputError, "must be above 0"),
         (Rules(max_per={"brnad": 1}), InputError, "Did you mean 'brand'"),
     ],
@@ -196,3 +197,43 @@ def test_a_history_window_trains_on_new_pairs_and_hides_old_ones(shop):
         assert tables.lists(Popularity().fit(data).recommend())[19] == ["hat", "boots", "skis"]
     with Dataset(shop[1], signal=Signal(as_of="2023-01-01T00:00", window_days=60)) as data:
         assert data.counts["rows"] == data.census.interests == 20
+
+
+def test_each_text_column_of_a_rule_gets_its_own_type(spark):
+    rows = [
+        ("a", "1", "1", None, "40001", "007"),
+        ("b", "1", "0", None, "40002", "007"),
+        ("c", "0", "1", None, "5", "7"),
+    ]
+    items = tables.frame(
+        spark,
+        rows,
+        "item_id string, in_stock string, qty string, sale string, ean string, zip string",
+    )
+    with Dataset(
+        tables.frame(spark, [("u", "c")], "user_id string, item_id string"), items=items
+    ) as data:
+        condition = "in_stock AND qty > 0 AND (sale IS NULL OR sale < 5) AND ean LIKE '4000%' AND zip LIKE '00%'"
+        assert tables.lists(Popularity().fit(data).recommend(rules=Rules(where=condition))) == {
+            "u": ["a"]
+        }
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        Popularity(feedback="explicit"),
+        ItemKNN(feedback="explicit"),
+        Blend(members={"a": Popularity()}, depth=2),
+    ],
+    ids=["dense", "sparse", "blend"],
+)
+def test_a_boost_lifts_negative_scores_and_reaches_past_the_depth_of_a_blend(spark, algorithm):
+    rows = tables.frame(spark, RATINGS.assign(rating=RATINGS.rating - 6))
+    with Dataset(rows, items=tables.frame(spark, ITEMS)) as data:
+        top = tables.lists(
+            algorithm.fit(data).recommend(k=1, rules=Rules(boost="if(item_id = 9, 1000, 1)"))
+        )
+    assert {user for user in top if top[user] == [9]} == set(top) - set(
+        RATINGS.user_id[RATINGS.item_id == 9]
+    )
