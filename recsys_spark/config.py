@@ -9,7 +9,14 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pyspark.sql import DataFrame
 
 from recsys_spark.algorithms import Algorithm, default_settings, from_settings
@@ -27,6 +34,7 @@ from recsys_spark.storage.gate import Gate
 from recsys_spark.storage.retention import Retention
 from recsys_spark.storage.secrets import HIDDEN, hide_secrets
 
+_STANDING = {*Rules.model_fields, "model", "k", "similar_items", "reasons"}
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
@@ -120,6 +128,7 @@ class Config(Settings):
     runtime: Runtime = Runtime()
     spark: dict[str, str] = {}
     """Spark properties. Under spark-submit, the submitted ones win."""
+    _from_file: bool = PrivateAttr(default=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -151,20 +160,32 @@ class Config(Settings):
         return re.sub(r"\{date(?::([^{}]+))?\}", lambda m: day.strftime(m[1] or "%Y-%m-%d"), text)
 
     def following(self, earlier: dict[str, Any], *more: str) -> Config:
-        """With no interactions of its own, a job reads the tables that an earlier run read.
+        """A job that has no config file, or no [interactions], goes on as an earlier run did.
 
-        It also takes that run's [signal], but never its `as_of`, and any sections in `more`.
+        It takes that run's tables and [recommend] wherever it sets nothing itself, and the
+        sections in `more`. Any job takes the run's [signal] if it has none, but never its `as_of`.
         """
-        tables = [] if self.interactions else ["interactions", "items", "users"]
-        values = {
-            key: earlier[key] for key in {*tables, *more} - self.model_fields_set if key in earlier
-        }
+        bare = not (self._from_file and self.interactions)
+        wanted = {"interactions", "items", "users", *more} if bare else set(more)
+        values = {key: earlier[key] for key in wanted - self.model_fields_set if key in earlier}
         if self.signal.model_fields_set <= {"as_of"}:
             values["signal"] = earlier["signal"] | {"as_of": self.signal.as_of}
+        if bare and "recommend" not in values:
+            kept = {
+                key: earlier["recommend"].get(key)
+                for key in _STANDING & earlier["recommend"].keys()
+            }
+            values["recommend"] = kept | self.recommend.model_dump(exclude_unset=True)
         if HIDDEN in str(values):
             raise ConfigError("The earlier run's reader options are not stored. Pass --config.")
         inherited = Config.model_validate(values)
-        return self.model_copy(update={key: getattr(inherited, key) for key in values})
+        changes = {key: getattr(inherited, key) for key in values}
+        if bare and self.interactions and self.interactions.model_fields_set == {"path"}:
+            layout = {k: v for k, v in earlier["interactions"].items() if k in ("columns", "names")}
+            changes["interactions"] = Source(path="earlier", **layout).like(
+                self.interactions.path or ""
+            )
+        return self.model_copy(update=changes)
 
     def for_manifest(self) -> dict[str, Any]:
         """Every setting, but no reader option or Spark property, since any may be a secret."""
@@ -223,9 +244,11 @@ def load_config(file: str | None, overrides: Iterable[tuple[str, Any]]) -> Confi
     elif isinstance(signal, dict) and str(signal.get("as_of")).isdigit():
         raise ConfigError("signal.as_of: write a date such as 2027-01-31, with a time if you like.")
     try:
-        return Config(**values)
+        config = Config(**values)
     except ValidationError as error:
         raise ConfigError("\n".join(_problems(error))) from None
+    config._from_file = file is not None
+    return config
 
 
 def parse_override(text: str) -> tuple[str, Any]:

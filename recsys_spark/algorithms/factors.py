@@ -63,10 +63,17 @@ class Factorization(Embedding):
         new = by_user.map(lambda matrix, k: where(matrix, ~k[matrix.indices]), known)
         by_item = data.user_table(new).transpose(data.item_bounds)
         solved = half_step(objective, by_item.parts, users.keep(), users=False)
-        keep = data.per_item(state.trained)
-        merged = items.map(lambda was, now, k: np.where(k[:, None], was, now), solved, keep)
-        state.trained = state.trained | self.active(data)
-        state.tables[FACTORS] = only_trained(merged.keep(), state.trained, data)
+        extend(state, data, solved, state.trained | self.active(data))
+
+
+def extend(state: State, data: Dataset, fresh: Blocks[np.ndarray], known: np.ndarray) -> None:
+    """Take the `fresh` vectors of the items that are `known` now and were not trained."""
+
+    def merge(was: np.ndarray, now: np.ndarray, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return np.where(old[:, None], was, now * wanted[:, None]).astype(np.float32)
+
+    merged = state.tables[FACTORS].map(merge, fresh, *map(data.per_item, (state.trained, known)))
+    state.tables[FACTORS], state.trained = merged.keep(cut=True), known
 
 
 def record(

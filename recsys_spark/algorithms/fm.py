@@ -151,11 +151,7 @@ class FM(factors.Embedding):
                 data.by_item(self.explicit).parts, solve, design, data.share(squares), shared
             )
         known = state.trained | self.active(data) | np.concatenate(described.collect())
-        state.tables[FACTORS] = state.tables[FACTORS].map(
-            lambda was, now, old, new: np.where(old[:, None], was, now * new[:, None]).astype(np.float32),
-            fresh, data.per_item(state.trained), data.per_item(known),
-        ).keep(cut=True)  # fmt: skip
-        state.trained = known
+        factors.extend(state, data, fresh, known)
 
 
 def _priors(state: State, side: str) -> list[gibbs.Prior]:

@@ -26,7 +26,7 @@ class MLlibALS(ALS):
         from pyspark.ml.recommendation import ALS as Estimator  # Slow to import.
 
         objective, matrix, census = self.objective(data), self.matrix(data.everyone), data.census
-        # MLlib has only a penalty per entry, so that one also stands in for part of the constant one.
+        # MLlib has only a penalty per entry, so that stands in for the constant one too.
         typical = census.ratings / data.n_users if self.explicit else census.group
         penalty = objective.ridge_per_entry + 0.4 * objective.ridge / typical
         if state.baseline is None:

@@ -55,7 +55,7 @@ class Neighborhood(Algorithm):
     weighting: Weighting = "none"
     """Makes sharing a very active user, or a very popular item, count for less."""
     damping: float = Field(0.1, ge=0)
-    """Added to the sum of similarities under a predicted rating, to temper a few weak neighbours."""
+    """Added to the sum of similarities under a predicted rating, to temper weak neighbours."""
     max_postings: int = Field(MAX_POSTINGS, ge=1)
     """A shared user or item with more entries than this contributes a seeded sample of them."""
 

@@ -134,6 +134,14 @@ def _checked(frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]
         row.isNotNull() & (filled | row.rlike(r"\w")),
         refuse(file, ": the row '", F.substring(F.trim(row), 1, 200), width),
     )
+    if dialect.multiline and len(cells) > 1:
+        # A quote left open in the last column runs to the end of the file, and ends in a row.
+        between = re.escape(dialect.delimiter)
+        a_row = rf"[\r\n][^\s{between}]+{between}(?! )"
+        a_row += rf"([^{between}\n]*{between}){{{len(cells) - 2}}}.*\s*\z"
+        advice = "' runs on over whole rows. Close its quote."
+        unclosed = refuse(file, ": the value '", F.substring(cells[-1], 1, 100), advice)
+        keep = keep.when(cells[-1].contains("\n") & cells[-1].rlike(a_row), unclosed)
     if dialect.unproven:
         content = F.concat_ws(dialect.delimiter, *cells)
         advice = '\' is not UTF-8. Set `encoding`, for example to "cp1252".'

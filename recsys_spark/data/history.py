@@ -53,7 +53,7 @@ class History:
     seen: csr_array
     """Users by items, rows sorted. A value is the pair's net count, after any time decay."""
     columns: dict[str, np.ndarray]
-    """float32 per entry of `seen`: `rating` (NaN if none) and `age` in days, if the data has them."""
+    """float32 per entry of `seen`: `rating` (NaN if none) and `age` in days, where known."""
 
     def interest(self, reading: Reading, *, raw_ratings: bool = False) -> csr_array:
         """What ranking models train on. With `raw_ratings`, a rating stands for itself."""
@@ -76,7 +76,7 @@ class History:
         return where(with_values(self.seen, values), (values != 0) & self._current(reading))
 
     def recent(self, reading: Reading, half_life: float | None, window: float | None) -> csr_array:
-        """1 for each pair with interest, halved for every `half_life` days, within `window` days."""
+        """1 for each pair with interest, halved every `half_life` days, within `window` days."""
         ages = self.columns.get("age", np.zeros(self.seen.nnz, np.float32))
         # The floor lets old pairs order the items that have no new ones.
         weights = np.maximum(0.5 ** (np.floor(ages) / (half_life or np.inf)), 1e-9)

@@ -1,4 +1,4 @@
-"""From rows to histories: one pass over the source, one shuffle, and repeats merged in the block."""
+"""From rows to histories: one pass over the source, one shuffle, and a merge in the block."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ class Signal(Settings):
     """What a pair's total count c counts for: log2(1 + c), sqrt(c), min(c, 1) or c."""
 
     def apply(self, frame: DataFrame) -> DataFrame:
-        """Clean interactions, with `event` folded into `weight` and numbers as narrow as is safe."""
+        """Clean interactions, with `event` folded into `weight` and numbers as float32."""
         needs = {"min_rating": RATING, "event_weights": EVENT, "half_life_days": TIMESTAMP}
         needs |= {"window_days": TIMESTAMP}
         for key, role in needs.items():

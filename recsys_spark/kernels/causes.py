@@ -20,7 +20,7 @@ def strongest_causes(pairs: csr_array, influence: csr_array, liked: csr_array) -
 def nearest_causes(
     pairs: csr_array, rows: np.ndarray, history: tuple[csr_array, np.ndarray], liked: csr_array
 ) -> np.ndarray:
-    """The same with rows[j] . vectors[i] as the influence. `history` is `liked` joined to vectors."""
+    """The same with rows[j] . vectors[i] as the influence; `history` is `liked`, joined."""
     causes, (joined, vectors) = np.full(pairs.nnz, -1, np.int32), history
     sides = as_rows(floats(rows).reshape(-1, 16)), as_rows(floats(vectors).reshape(-1, 16))
     arrays = *structure(pairs), *structure(joined), floats(liked.data), structure(liked)[1]

@@ -10,21 +10,17 @@ from scipy.sparse import csr_array
 from recsys_spark.kernels.arrays import union
 
 
-def _nothing(*shape: int, dtype: type = np.int32) -> np.ndarray:
-    return field(default_factory=lambda: np.zeros(shape, dtype))
-
-
 @dataclass
 class ItemRules:
     """An empty array is a rule that does not apply."""
 
-    eligible: np.ndarray = _nothing(0, 0, dtype=np.uint8)
+    eligible: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
     """A row of bits, one per item, for each market. The last row is for users with no market."""
-    categories: np.ndarray = _nothing(0)
+    categories: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     """Each item's category, or -1."""
     cap: int = 0
     """The most items of one category in a list."""
-    boosts: np.ndarray = _nothing(0, dtype=np.float32)
+    boosts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """Multiplies each item's score, or divides it if that is negative."""
 
     def served_anywhere(self, count: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from recsys_spark.errors import ConfigError, RecsysError
+from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.runtime.executors import check_executors
 
 # Every setting here applies only where the user's own say nothing.
@@ -102,11 +103,8 @@ def start_session(properties: dict[str, str], log: IO[bytes] | None = None) -> S
 def _start_workers(context: Any) -> None:
     """Python workers load their libraries while Spark SQL loads its own on another core."""
 
-    def load(_: int) -> None:
-        import recsys_spark.data.pack  # noqa: F401
-
     with suppress(Exception):  # The job's own first task meets any fault, and reports it.
-        context.parallelize(range(context.defaultParallelism)).foreach(load)
+        context.parallelize(range(context.defaultParallelism)).foreach(lambda _: id_keys)
 
 
 def _sizes() -> dict[str, str]:

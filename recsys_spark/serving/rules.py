@@ -28,7 +28,7 @@ Frame = InstanceOf[DataFrame]
 
 class Rules(Settings):
     where: str | None = None
-    """A SQL condition on the items table. An item is served only if it is there and this is true."""
+    """A SQL condition on the items table. Only items for which it is true are served."""
     allow: Frame | list[str] | None = None
     """Serve only these items: a table, or a list of ids."""
     block: Frame | list[str] | None = None
@@ -104,7 +104,7 @@ def _among(data: Dataset, items: Any, rule: str) -> np.ndarray:
     places = find(ids, data.catalogue.value.cast(pa.string()))
     if len(unknown := np.flatnonzero(places < 0)):
         data.workspace.note(
-            f"{len(unknown):,} ids in `{rule}`, such as '{ids[unknown[0]]}', are not in the catalogue."
+            f"{len(unknown):,} ids in `{rule}`, such as '{ids[unknown[0]]}', match no item."
         )
     return np.isin(np.arange(data.n_items), places)
 

@@ -117,8 +117,8 @@ def test_every_form_of_category_gives_the_same_vectors(spark):
 
 def test_text_without_spaces_and_bad_features(spark):
     items = pd.DataFrame(
-        {"item_id": range(4), "title": ["東京の地図", "ＴＯＫＹＯ map", "東京タワー", "Tokyo"]}
-    )  # noqa: RUF001
+        {"item_id": range(4), "title": ["東京の地図", "\uff34OKYO map", "東京タワー", "Tokyo"]}
+    )
     few = RATINGS[RATINGS.item_id < 4]
     with dataset(spark, items, few) as data:
         assert tables.lists(Content().fit(data).similar_items()) == {0: [2], 1: [3], 2: [0], 3: [1]}
@@ -126,7 +126,7 @@ def test_text_without_spaces_and_bad_features(spark):
         dataset(spark, items, few, text="titel")
     with (
         dataset(spark, items, few, vectors="title") as data,
-        pytest.raises(InputError, match="'title'.*finite"),
+        pytest.raises(InputError, match=r"'title'.*finite"),
     ):
         Content().fit(data)
 

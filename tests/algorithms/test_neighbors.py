@@ -147,7 +147,7 @@ def test_rp3beta_is_a_discounted_walk(spark, data):
 
 @pytest.fixture(scope="module")
 def tribes(spark):
-    """Two tribes of 100 users. Each user has item 0, their tribe's 20 items, and one of their own."""
+    """Two tribes of 100 users. Each has item 0, their tribe's 20 items, and one of their own."""
     rows = [(u, i) for u in range(200) for i in [0, 1000 + u, *range(1 + u % 2, 41, 2)]]
     with Dataset(tables.frame(spark, rows, "user_id int, item_id int")) as data:
         yield data

@@ -276,3 +276,10 @@ def test_public_data_sets_load(spark, real_data, path, names, role, rows):
     counts = frame.agg(dict.fromkeys([role] if role else frame.columns, "count")).first()
     without_customer = 135_080 if "retail" in path else 0
     assert (max(counts), min(counts)) == (rows, rows - without_customer)
+
+
+def test_a_late_open_quote_swallows_no_rows(spark, tmp_path):
+    rows = ['user_id,item_id,note\n1,2,"two,\nlines, and, more"\n', *["1,2,fine words\n"] * 80_000]
+    (tmp_path / "late.csv").write_text("".join([*rows, '3,4,"open\n5,6,lost\n']))
+    with pytest.raises(Exception, match="Close its quote"):
+        read(spark, Source(path=tmp_path / "late.csv")).count()

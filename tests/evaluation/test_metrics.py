@@ -11,7 +11,7 @@ IDS = "user_id string, item_id string"
 
 
 def score(spark, lists, likes, k, **options):
-    """Lists and likes as {user: items}; likes may be {item: rating}. Ranks are stored in reverse."""
+    """Lists and likes as {user: items}; likes may be {item: rating}. Ranks are stored reversed."""
     top = [(u, i, rank, 1.0) for u, items in lists.items() for rank, i in enumerate(items, 1)]
     rated = {u: i if isinstance(i, dict) else dict.fromkeys(i, 1) for u, i in likes.items()}
     test = [(u, i, r) for u, items in rated.items() for i, r in items.items()]

@@ -213,7 +213,8 @@ def test_each_text_column_of_a_rule_gets_its_own_type(spark):
     with Dataset(
         tables.frame(spark, [("u", "c")], "user_id string, item_id string"), items=items
     ) as data:
-        condition = "in_stock AND qty > 0 AND (sale IS NULL OR sale < 5) AND ean LIKE '4000%' AND zip LIKE '00%'"
+        condition = "in_stock AND qty > 0 AND (sale IS NULL OR sale < 5)"
+        condition += " AND ean LIKE '4000%' AND zip LIKE '00%'"
         assert tables.lists(Popularity().fit(data).recommend(rules=Rules(where=condition))) == {
             "u": ["a"]
         }

@@ -88,3 +88,14 @@ def test_a_failed_job_explains_itself_and_leaves_the_published_run(job):
         assert all(word in message for word in words) and "Traceback" not in message
     assert latest() == "good\n" and len(read(good, "recommendations")) == 600
     assert {path.name for path in Path("out/runs").iterdir()} == {"good", "mine"}
+
+
+def test_a_bare_recommend_keeps_the_rules_and_columns_of_the_run(job):
+    for name in "old", "new":
+        RATINGS.rename(columns={"user_id": "Who"}).to_csv(f"{name}.csv", index=False)
+    settings = "interactions.columns.user_id=Who", "recommend.block=['3']", "recommend.k=3"
+    job("run --interactions old.csv", *KNN, *settings)
+    top = read(
+        job("recommend --run latest --interactions new.csv", "recommend.k=20"), "recommendations"
+    )
+    assert top["rank"].max() == 20 and "3" not in set(top.item_id)
