@@ -66,7 +66,9 @@ def save(models: dict[str, tuple[dict[str, Any], State]], data: Dataset, folder:
         return pa.table(columns, names=[str(n) for n in range(len(columns))])
 
     tables = data.numbers.map(rows, data.catalogue, data.share(vectors), *parts)
-    to_frame(tables, schema).write.parquet((folder / "items").uri)
+    to_frame(tables, schema).write.option("parquet.enable.dictionary", False).parquet(
+        (folder / "items").uri
+    )
     arrays = {
         f"s{n}_{name}": a for n, state in enumerate(states) for name, a in state.arrays.items()
     }

@@ -18,7 +18,7 @@ from recsys_spark.runtime.table import Table
 from recsys_spark.state import State
 
 # A cell this large takes about as long to train on as a round takes to schedule.
-_LEAST_CELL, _MOST_CELL = 4_000_000, 32_000_000
+_LEAST_CELL, _MOST_CELL = 2_000_000, 32_000_000
 _MOST_VECTOR_BYTES = 256 << 20
 _DIVERGED = 1e3
 log = logging.getLogger(__name__)

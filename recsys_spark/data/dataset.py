@@ -32,8 +32,9 @@ from recsys_spark.settings import Settings
 
 T = TypeVar("T")
 
-# Work is counted in interactions. A row's vector and list cost as much as this many.
-_ROW_WORK = 16
+# Work is counted in interactions. A row's vector and list cost as much as this many, and an
+# item's features as much as the second.
+_ROW_WORK, _TEXT_WORK = 16, 128
 _MOST_WORK, _LEAST_WORK = 5_000_000, 20_000
 MAX_USERS, MAX_ITEMS = 2_000_000_000, 20_000_000
 
@@ -96,6 +97,7 @@ class Dataset:
         catalogue = self.share(self._list_items(found.items))
 
         work, cores = found.rows + _ROW_WORK * found.users, self.workspace.cores
+        work = max(work, len(catalogue.value) * (_ROW_WORK if self.items is None else _TEXT_WORK))
         count = count or min(-(-work // _LEAST_WORK), cores * -(-work // (cores * _MOST_WORK)))
         width, period = len(catalogue.value), self.period or (0.0, 0.0)
         period, half_life = (period[0], self.signal.now or period[1]), self.signal.half_life_days

@@ -36,10 +36,14 @@ class _RowModel(models.PrimitiveModel):
         super().__init__(manager, row, ir.VectorType(_FLOAT, row.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(array.data, [args[1]])
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     pointer = ir.VectorType(_FLOAT, signature.args[0].dtype.count // 4).as_pointer()
-    return builder.bitcast(builder.gep(array.data, [args[1]]), pointer)
+    return builder.bitcast(_element(context, builder, signature, args), pointer)
 
 
 @intrinsic
@@ -60,13 +64,13 @@ def store(_: Any, rows: Any, index: Any, row: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, rows: Any, index: Any) -> Any:
-    """Start fetching a row from memory, so that it is there when its turn comes."""
+    """Start fetching a row, or a run of plain numbers, so that it is there when its turn comes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        start = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, rows.dtype.count, _CACHE_LINE):
+        for offset in range(0, getattr(rows.dtype, "count", 4 * _CACHE_LINE), _CACHE_LINE):
             builder.call(call, [builder.gep(start, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
 
     return types.void(rows, types.int64), build

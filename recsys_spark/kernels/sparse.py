@@ -11,9 +11,12 @@ from recsys_spark.kernels.jit import floats, helper, kernel, structure
 from recsys_spark.kernels.limits import Limits
 from recsys_spark.kernels.lists import Lists
 from recsys_spark.kernels.measure import ANY_SCORE, Form, Measure
-from recsys_spark.kernels.simd import as_rows, lane, load, store, zero
+from recsys_spark.kernels.simd import as_rows, lane, load, prefetch, store, zero
 
 _PRODUCT, _JACCARD, _DISTANCE, _COSINE, _PEARSON, _GAP, _LEFT, _RIGHT = map(int, Form)
+
+_AHEAD = 4
+_ROUNDING, _TINY = np.float32(1e-5), np.float32(1e-9)
 
 # Each shared entry adds (1, xy, x, y, xx, yy) to a pair's sums: powers of x times powers of y.
 _POWERS = np.array([[0, 1, 1, 0, 2, 0, -1, -1], [0, 1, 0, 1, 0, 2, -1, -1]])
@@ -145,7 +148,7 @@ def _product(
 ) -> None:  # fmt: skip
     """Gustavson's row-by-row product. With no room in the heaps, it scores their hidden pairs."""
     scores, marked_starts, marked = heaps[1:4]
-    listing = scores.shape[1] > 0
+    listing, plain_product = scores.shape[1] > 0, form == _PRODUCT and not len(boosts)
     for row in range(len(scores)):
         if left_starts[row] == left_starts[row + 1]:
             continue
@@ -158,13 +161,16 @@ def _product(
             x, shared = left_values[entry], left_columns[entry]
             by_x = load(masks, 0) + x * (load(masks, 1) + x * load(masks, 2))
             c0, c1, c2 = by_x * load(masks, 3), by_x * load(masks, 4), by_x * load(masks, 5)
+            ahead = starts[left_columns[min(entry + _AHEAD, len(left_columns) - 1)]]
+            prefetch(columns, ahead)
+            prefetch(values, ahead)
+            if not sweep:
+                for other in range(starts[shared], starts[shared + 1]):
+                    touched[np.uint64(count)] = columns[other]
+                    count += lane(load(sums, columns[other]), 0) == 0
             for other in range(starts[shared], starts[shared + 1]):
                 column, y = columns[other], values[other]
-                before = load(sums, column)
-                store(sums, column, before + (c0 + y * (c1 + y * c2)))
-                if not sweep:
-                    touched[np.uint64(count)] = column
-                    count += lane(before, 0) == 0
+                store(sums, column, load(sums, column) + (c0 + y * (c1 + y * c2)))
 
         if not listing:
             for entry in range(marked_starts[row], marked_starts[row + 1]):
@@ -179,15 +185,22 @@ def _product(
                 break
             if lane(load(sums, item), 0) == 0:
                 offer(heaps, row, item, score)
+        bar = np.float32(-np.inf)
         for at in range(len(sums) if sweep else count):
             column = np.uint32(at) if sweep else touched[at]
             total = load(sums, column)
             store(sums, column, zero(sums))
+            if plain_product:
+                # Most pairs fail this test, which has no division and no branch on the count.
+                n = lane(total, 0)
+                if lane(total, 1) * a[row] * b[column] * n < bar * (n + shrinkage + _TINY):
+                    continue
             if listing and lane(total, 0) >= min_support:
                 plain = _finish(total, form, shrinkage, a[row], b[column])
                 score = _boosted(plain, boosts[column]) if len(boosts) else plain
                 if score >= scores[row, 0] and plain > floor:
                     offer(heaps, row, np.int64(column), score)
+                    bar = scores[row, 0] - abs(scores[row, 0]) * _ROUNDING
 
 
 @kernel

@@ -114,7 +114,7 @@ def _sizes() -> dict[str, str]:
 def _own_jvm() -> dict[str, str]:
     """The heap is for blocks in flight; the rest of the memory is for the Python workers."""
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    heap_mb = max(1024, min(memory_mb // 4, 1024 * (os.cpu_count() or 1)))
+    heap_mb = max(1024, min(memory_mb // 4, 768 * (os.cpu_count() or 1)))
     properties = {
         "spark.driver.memory": f"{heap_mb}m",
         "spark.driver.host": "127.0.0.1",
