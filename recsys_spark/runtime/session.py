@@ -1,5 +1,6 @@
 """The Spark session of a job: a quiet local one, unless `spark-submit` has chosen."""
 
+import multiprocessing
 import os
 import re
 import shutil
@@ -16,7 +17,11 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.errors import ConfigError, RecsysError
 from recsys_spark.kernels.hashing import id_keys
+from recsys_spark.kernels.warm import compile_on_idle_cores
 from recsys_spark.runtime.executors import check_executors
+
+# Elsewhere, forking after the numeric libraries have loaded is not safe.
+_CAN_FORK = sys.platform == "linux"
 
 # Every setting here applies only where the user's own say nothing.
 _ANYWHERE = {
@@ -43,6 +48,7 @@ _JAVA_OPTIONS = [
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseG1GC",
     "-XX:InitialRAMPercentage=4",
+    "-XX:MaxNewSize=128m",  # Reusing a small nursery is quicker than touching fresh memory.
     "-XX:MetaspaceSize=256m",
     "-XX:+UseTransparentHugePages",
     "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
@@ -90,6 +96,10 @@ def start_session(properties: dict[str, str], log: IO[bytes] | None = None) -> S
         conf.setIfMissing(key, value)
     if SparkContext._gateway is None:
         _require_java()
+        if local and _CAN_FORK:
+            multiprocessing.get_context("fork").Process(
+                target=compile_on_idle_cores, daemon=True
+            ).start()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         SparkContext._ensure_initialized(
             gateway=launch_gateway(conf, {"stdout": log, "stderr": log})
@@ -121,8 +131,7 @@ def _own_jvm() -> dict[str, str]:
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraJavaOptions": " ".join(_JAVA_OPTIONS),
     }
-    # Elsewhere, forking after the numeric libraries have loaded is not safe.
-    if sys.platform == "linux":
+    if _CAN_FORK:
         properties["spark.python.daemon.module"] = "recsys_spark.runtime.daemon"
     return properties
 

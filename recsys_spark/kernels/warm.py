@@ -1,0 +1,23 @@
+"""Compiles the kernels that most jobs need into Numba's cache, ahead of their first use."""
+
+import os
+import signal
+
+import numpy as np
+
+from recsys_spark.kernels.arrays import identity_rows
+from recsys_spark.kernels.dense import dense_top
+from recsys_spark.kernels.limits import Limits
+from recsys_spark.kernels.measure import Measure
+from recsys_spark.kernels.objective import Objective
+from recsys_spark.kernels.sparse import sparse_top
+
+
+def compile_on_idle_cores() -> None:
+    """Run this in a process of its own."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A job that ends early ends this too, quietly.
+    os.nice(19)
+    one, vectors = identity_rows(0, 1, 1), np.ones((1, 64), np.float32)
+    sparse_top(one, one, Limits(one), 1, Measure())
+    Objective("matrix", 64).solve(one, vectors, None, np.eye(64), users=True, steps=1)
+    dense_top(vectors, [(0, vectors)], Limits(one), 1)
