@@ -11,10 +11,9 @@ from scipy.sparse import csr_array
 
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.data.history import History
-from recsys_spark.data.rows import UserRows, find
+from recsys_spark.data.rows import find
 from recsys_spark.kernels.arrays import group_rows
-from recsys_spark.kernels.terms import Field, Kind, Terms, terms_of
+from recsys_spark.kernels.terms import Field, Kind, Placed, Terms, with_terms
 from recsys_spark.kernels.vocabulary import Vocabulary, merged, tally
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.frames import from_frame
@@ -78,26 +77,19 @@ def describe(data: Dataset, users: Audience | None = None, only: Kind | None = N
         fields += own
         frame = table.frame.select(role, *(each[3].alias(f"f{n}") for n, each in enumerate(wanted)))
         if users:
-            placed = data.scatter(frame).map(_among_users, users.histories)
+            placed = data.scatter(frame).map(
+                lambda rows, block: (
+                    find(rows.ids, block.ids)[rows.users],
+                    [*rows.columns.values()],
+                ),
+                users.histories,
+            )
         else:
             placed = _among_items(data, from_frame(data.workspace, frame))
-        terms = terms.map(_with_terms, placed, data.share(own))
+        terms = terms.map(with_terms, placed, data.share(own))
     bounds = data.item_bounds
     items = data.numbers.map(lambda b: int(bounds[b + 1] - bounds[b]))
     return Described(data, fields, terms, users.seen.map(lambda m: m.shape[0]) if users else items)
-
-
-Placed = tuple[np.ndarray, list[pa.Array]]
-"""Each table row's row in the block (or -1), and the table's feature columns."""
-
-
-def _with_terms(before: list[Terms], placed: Placed, fields: list[Field]) -> list[Terms]:
-    rows, columns = placed
-    return before + [terms_of(f, rows, column) for f, column in zip(fields, columns, strict=True)]
-
-
-def _among_users(rows: UserRows, history: History) -> Placed:
-    return find(rows.ids, history.ids)[rows.users], list(rows.columns.values())
 
 
 def _among_items(data: Dataset, tables: Blocks[Iterator[pa.Table]]) -> Blocks[Placed]:

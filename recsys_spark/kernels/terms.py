@@ -38,6 +38,15 @@ class Terms:
     """A term's count, or a number's mean."""
 
 
+Placed = tuple[np.ndarray, list[pa.Array]]
+"""Each table row's row in the block (or -1), and the table's feature columns."""
+
+
+def with_terms(before: list[Terms], placed: Placed, fields: list[Field]) -> list[Terms]:
+    rows, columns = placed
+    return before + [terms_of(f, rows, column) for f, column in zip(fields, columns, strict=True)]
+
+
 def terms_of(field: Field, rows: np.ndarray, lists: pa.Array) -> Terms:
     """`lists` holds a list of strings or floats for each of `rows`, which may repeat or be -1."""
     owners, flat = pc.list_parent_indices(lists).to_numpy(), lists.flatten()

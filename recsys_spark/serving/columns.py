@@ -93,7 +93,7 @@ def _labels(frame: DataFrame, column: str) -> Column:
 def _per_item(data: Dataset, frame: DataFrame, value: Column) -> tuple[np.ndarray, pa.Array]:
     table = collected(data, frame.select(ITEM, value.alias("value")))
     items = find(table[ITEM], data.catalogue.value)
-    return items[items >= 0], table["value"].combine_chunks().filter(items >= 0)
+    return items[items >= 0], table["value"].combine_chunks().filter(pa.array(items >= 0))
 
 
 def _evaluated(data: Dataset, rule: str, sql: str, kind: str) -> tuple[np.ndarray, pa.Array]:

@@ -8,19 +8,17 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, InstanceOf
 from pyspark.sql import DataFrame
-from scipy.sparse import csr_array
 
 from recsys_spark.data import clean
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.data.history import History
-from recsys_spark.data.rows import UserRows, find
+from recsys_spark.data.rows import find
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.kernels.arrays import where
 from recsys_spark.kernels.limits import ItemRules, Limits
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.schema import ITEM, USER
-from recsys_spark.serving import columns
+from recsys_spark.serving import columns, personal
 from recsys_spark.settings import Settings
 
 Frame = InstanceOf[DataFrame]
@@ -81,10 +79,10 @@ class Rules(Settings):
         limits = hidden.map(lambda h, r: Limits(h, r, explain=explain), data.share(rules))
         if self.exclude is not None:
             pairs = data.scatter(clean.interactions(self.exclude).select(USER, ITEM))
-            limits = limits.map(_excluding, users.histories, data.catalogue, pairs)
+            limits = limits.map(personal.excluding, users.histories, data.catalogue, pairs)
         for column in self.match:
             values = data.scatter(columns.user_values(data, column))
-            limits = limits.map(_in_markets, users.histories, data.share(markets), values)
+            limits = limits.map(personal.in_markets, users.histories, data.share(markets), values)
         return limits
 
     def pinned_items(self, data: Dataset) -> np.ndarray:
@@ -107,20 +105,3 @@ def _among(data: Dataset, items: Any, rule: str) -> np.ndarray:
             f"{len(unknown):,} ids in `{rule}`, such as '{ids[unknown[0]]}', match no item."
         )
     return np.isin(np.arange(data.n_items), places)
-
-
-def _excluding(limits: Limits, history: History, catalogue: pa.Array, pairs: UserRows) -> Limits:
-    users, items = find(pairs.ids, history.ids)[pairs.users], find(pairs.columns[ITEM], catalogue)
-    known = (users >= 0) & (items >= 0)
-    entries = np.ones(known.sum()), (users[known], items[known])
-    return limits.hiding(csr_array(entries, shape=limits.hidden.shape))
-
-
-def _in_markets(limits: Limits, history: History, names: pa.Array, rows: UserRows) -> Limits:
-    """A user listed with several markets gets the last in their sorted order."""
-    markets, users = (
-        np.full(len(history.ids), -1, np.int32),
-        find(rows.ids, history.ids)[rows.users],
-    )
-    np.maximum.at(markets, users[users >= 0], find(rows.columns["value"], names)[users >= 0])
-    return Limits(limits.hidden, limits.rules, markets, limits.explain)

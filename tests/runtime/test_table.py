@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from recsys_spark import ALS, ConfigError, Dataset, MLlibALS, Runtime
+from recsys_spark import ALS, ConfigError, Dataset, MLlibALS, Rules, Runtime, default_model
 from recsys_spark.kernels.arrays import stack
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
@@ -52,15 +52,20 @@ def test_reduce_reaches_every_block(spark):
         assert sorted(numbers.reduce(lambda a, b: a + b)) == list(range(19))
 
 
-def test_a_task_has_one_blas_thread_and_only_numeric_libraries(spark):
+def test_a_task_has_one_blas_thread_and_only_numeric_libraries(spark, monkeypatch):
+    monkeypatch.setitem(spark.sparkContext.environment, "FRESH_WORKERS", "1")
+
     def look(_):
         import threadpoolctl
 
         threads = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
         return threads, {"pydantic", "clevercsv"} & set(sys.modules)
 
-    with Dataset(tables.frame(spark, tables.ratings())) as data:
-        ALS(iterations=1).fit(data).recommend().count()
+    rows = tables.frame(spark, tables.ratings())
+    items, users = (rows.selectExpr(role, "'uk' AS market") for role in ("item_id", "user_id"))
+    with Dataset(rows, items=items, users=users) as data:
+        rules = Rules(exclude=rows, match={"market": "market"}, pinned=[1])
+        default_model(content=True).fit(data).recommend(rules=rules, reasons=True).count()
         assert Blocks.numbers(data.workspace, 8).map(look).collect() == [({1}, set())] * 8
 
 

@@ -1,0 +1,27 @@
+"""The rules that differ from user to user, applied within a block."""
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from recsys_spark.data.history import History
+from recsys_spark.data.rows import UserRows, find
+from recsys_spark.kernels.limits import Limits
+from recsys_spark.schema import ITEM
+
+
+def excluding(limits: Limits, history: History, catalogue: pa.Array, pairs: UserRows) -> Limits:
+    users, items = find(pairs.ids, history.ids)[pairs.users], find(pairs.columns[ITEM], catalogue)
+    known = (users >= 0) & (items >= 0)
+    entries = np.ones(known.sum()), (users[known], items[known])
+    return limits.hiding(csr_array(entries, shape=limits.hidden.shape))
+
+
+def in_markets(limits: Limits, history: History, names: pa.Array, rows: UserRows) -> Limits:
+    """A user listed with several markets gets the last in their sorted order."""
+    markets, users = (
+        np.full(len(history.ids), -1, np.int32),
+        find(rows.ids, history.ids)[rows.users],
+    )
+    np.maximum.at(markets, users[users >= 0], find(rows.columns["value"], names)[users >= 0])
+    return Limits(limits.hidden, limits.rules, markets, limits.explain)
