@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
 from pydantic import (
     BeforeValidator,
@@ -25,17 +25,15 @@ from recsys_spark.data.features import Features, Fields
 from recsys_spark.data.signal import Signal
 from recsys_spark.data.source import Source
 from recsys_spark.errors import ConfigError
-from recsys_spark.evaluation.measures import Gain
-from recsys_spark.model import MAX_K
+from recsys_spark.evaluation.plan import Evaluate
 from recsys_spark.serving.rules import Rules
-from recsys_spark.settings import Settings, suggest
+from recsys_spark.settings import MAX_K, K, Settings, suggest
 from recsys_spark.storage.exports import Export
 from recsys_spark.storage.gate import Gate
 from recsys_spark.storage.retention import Retention
 from recsys_spark.storage.secrets import HIDDEN, hide_secrets
 
 _STANDING = {*Rules.model_fields, "model", "k", "similar_items", "reasons"}
-K = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
 class SideTable(Source, Fields):
@@ -74,39 +72,6 @@ class Predict(Settings):
     """The user-item pairs to score. A path is read as the interactions are."""
     model: str | None = None
     """The model to use. The default is `recommend.model`, or the only one."""
-
-
-class Evaluate(Settings):
-    split: Literal["random", "time", "last", "given"] | None = None
-    """What is held out. The default is "given" if `test` is set, or else "random"."""
-    test: str | Source | None = None
-    """The test set of the "given" split. A path is read as the interactions are."""
-    fraction: float = Field(0.2, gt=0, lt=1)
-    """The share that "random" or "time" holds out."""
-    at: datetime | None = None
-    """Where "time" cuts, in place of `fraction`. UTC unless it has an offset."""
-    n: int = Field(1, ge=1)
-    """How many of each user's items "last" holds out."""
-    k: Annotated[list[K], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)] = [10]
-    """The cut-offs. An empty list measures rating errors alone."""
-    min_rating: float | None = None
-    """Only test ratings of at least this are relevant."""
-    gain: Gain = "linear"
-    """What a rating or count g is worth in graded NDCG: g, or 2^g - 1."""
-
-    @property
-    def method(self) -> str:
-        return self.split or ("given" if self.test else "random")
-
-    @model_validator(mode="after")
-    def _keys_suit_the_split(self) -> Self:
-        if self.method == "given" and not self.test:
-            raise ValueError('split = "given" needs `test`.')
-        uses = {"test": ["given"], "at": ["time"], "n": ["last"], "fraction": ["random", "time"]}
-        for key, splits in uses.items():
-            if key in self.model_fields_set and self.method not in splits:
-                raise ValueError(f'`{key}` does not apply to split = "{self.method}".')
-        return self
 
 
 class Config(Settings):

@@ -34,9 +34,8 @@ from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving import lists, pairs
 from recsys_spark.serving.reasons import Causes
 from recsys_spark.serving.rules import Rules
+from recsys_spark.settings import MAX_K
 from recsys_spark.state import State
-
-MAX_K = 10_000
 
 
 class Recipe(Protocol):

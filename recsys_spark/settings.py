@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MAX_K = 10_000
+K = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

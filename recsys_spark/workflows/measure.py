@@ -3,11 +3,11 @@
 from pyspark.sql import DataFrame
 
 from recsys_spark.algorithms.popularity import Popularity
-from recsys_spark.config import Evaluate
 from recsys_spark.data import clean
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.evaluation.metrics import evaluate
+from recsys_spark.evaluation.plan import Evaluate
 from recsys_spark.evaluation.splits import split_last, split_random, split_time
 from recsys_spark.model import Model
 from recsys_spark.schema import ITEM, USER
