@@ -1,1 +1,1 @@
-"""Splits and metrics, on plain DataFrames."""
+"""Splits, metrics, and the comparison of models."""

@@ -1,9 +1,9 @@
-"""The metrics of one block of users, as sums that add up across blocks."""
+"""The metrics of one block of users."""
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,26 +17,23 @@ from recsys_spark.kernels.arrays import (
     lengths,
     locate,
     per_entry,
+    row_sums,
     starts_of,
     where,
     with_values,
 )
-from recsys_spark.schema import ITEM, PREDICTION, RANK
+from recsys_spark.schema import ITEM, PREDICTION, RANK, RATING, WEIGHT
 
 Gain = Literal["linear", "exponential"]
+Ratio = tuple[np.ndarray, np.ndarray]
+"""A numerator and a denominator for each user. A metric is the ratio of their sums."""
+
+ERRORS = ("rmse", "mae")
 
 
-@dataclass
-class Sums:
-    totals: Counter[str]
-    listed: dict[int, pa.Array]
-    """The distinct items within each cut-off, for coverage."""
-
-    def __add__(self, other: Sums) -> Sums:
-        totals = self.totals.copy()
-        totals.update(other.totals)
-        both = {k: pa.concat_arrays([ids, other.listed[k]]) for k, ids in self.listed.items()}
-        return Sums(totals, {k: ids.unique() for k, ids in both.items()})
+def ranking_names(test_columns: list[str]) -> list[str]:
+    graded = ["graded_ndcg"] if {RATING, WEIGHT} & set(test_columns) else []
+    return ["precision", "recall", "map", "mrr", "ndcg", *graded, "hit_rate"]
 
 
 def relevant(truth: History, min_rating: float | None, gain: Gain) -> csr_array:
@@ -55,58 +52,134 @@ def relevant(truth: History, min_rating: float | None, gain: Gain) -> csr_array:
     )
 
 
-def ranking_sums(
-    truth: History, gains: csr_array, catalogue: pa.Array, lists: UserRows, cutoffs: list[int]
-) -> Sums:
-    listed_ids, listed = encode(lists.columns[ITEM])
-    # The rank column gives the order. A repeat of an item takes a place but cannot hit again.
-    order = np.lexsort(
-        (find(listed_ids, listed_ids.sort())[listed], lists.array(RANK), lists.users)
-    )
-    users, listed = lists.users[order], listed[order]
-    places = _places(users, len(lists.ids))
-    shown = {k: listed_ids.take(np.flatnonzero(np.bincount(listed[places <= k]))) for k in cutoffs}
+@dataclass
+class Shown:
+    """How often each item is listed within each cut-off. It adds up across blocks."""
 
-    owners, wanted = find(lists.ids, truth.ids), lengths(gains)
-    entries = locate(gains, owners[users], find(listed_ids, catalogue)[listed])
-    hits = np.flatnonzero(entries >= 0)
-    hits = np.sort(hits[np.unique(entries[hits], return_index=True)[1]])
-    user, place, gain = owners[users[hits]], places[hits], gains.data[entries[hits]]
-    nth_hit = _places(users[hits], len(lists.ids))
+    ids: pa.Array
+    counts: np.ndarray
+    """Cut-offs by items."""
+    lists: int
 
-    rows, count = entry_rows(gains), len(truth.ids)
-    ideal_gain, ideal_place = gains.data[np.lexsort((-gains.data, rows))], _places(rows, count)
-    served = np.count_nonzero(wanted[owners[owners >= 0]])
-    totals = Counter(users=int(np.count_nonzero(wanted)), users_served=int(served))
-    for k in cutoffs:
-        inside, discount = place <= k, (place <= k) / np.log2(place + 1)
-        ideal = (ideal_place <= k) / np.log2(ideal_place + 1)
-        best, best_graded = (np.bincount(rows, w, count)[user] for w in (ideal, ideal * ideal_gain))
-        per_hit = {
-            "precision": inside / k,
-            "recall": inside / wanted[user],
-            "map": inside * nth_hit / place / np.minimum(wanted[user], k),
-            "mrr": inside * (nth_hit == 1) / place,
-            "ndcg": discount / best,
-            "graded_ndcg": discount * gain / np.maximum(best_graded, 1e-300),
-            "hit_rate": inside * (nth_hit == 1),
-        }
-        totals.update({f"{name}@{k}": float(values.sum()) for name, values in per_hit.items()})
-    return Sums(totals, shown)
+    def __add__(self, other: Shown) -> Shown:
+        ids, codes = encode(pa.concat_arrays([self.ids, other.ids]))
+        both = np.hstack([self.counts, other.counts])
+        counts = np.array([np.bincount(codes, row, len(ids)) for row in both])
+        return Shown(ids, counts, self.lists + other.lists)
 
 
-def error_sums(
-    truth: History, ratings: csr_array, catalogue: pa.Array, predictions: UserRows
-) -> np.ndarray:
-    """The count, absolute sum and squared sum of the errors, each rated pair counting once."""
-    values = predictions.array(PREDICTION)
-    users = find(predictions.ids, truth.ids)[predictions.users]
-    entries = locate(ratings, users, find(predictions.columns[ITEM], catalogue))
+class Listed:
+    """A block's lists, cut at `k`, with a value per row in `users`, `places` and `items`."""
+
+    def __init__(self, rows: UserRows, k: int, keep: np.ndarray | None = None) -> None:
+        """`keep` says for each of the rows' distinct users whether their list counts."""
+        self.user_ids, (self.item_ids, items) = rows.ids, encode(rows.columns[ITEM])
+        places = _list_places(rows, self.item_ids, items)
+        within = places <= k if keep is None else (places <= k) & keep[rows.users]
+        self.users, self.places, self.items = rows.users[within], places[within], items[within]
+
+    def shown(self, cutoffs: list[int]) -> Shown:
+        size = len(self.item_ids)
+        counts = [np.bincount(self.items[self.places <= k], minlength=size) for k in cutoffs]
+        return Shown(self.item_ids, np.array(counts), int(np.count_nonzero(self.places == 1)))
+
+    def hits(self, users: pa.Array, items: pa.Array, gains: csr_array) -> Hits:
+        """`users` and `items` are the ids of the rows and the columns of `gains`."""
+        rows = find(self.user_ids, users)[self.users]
+        entries = locate(gains, rows, find(self.item_ids, items)[self.items])
+        hits = np.flatnonzero(entries >= 0)
+        hits = hits[np.lexsort((self.places[hits], rows[hits]))]
+        # A repeat of an item takes a place but cannot hit again.
+        hits = hits[np.sort(np.unique(entries[hits], return_index=True)[1])]
+        at = entries[hits]
+        return Hits(gains, rows[hits], self.places[hits], gains.indices[at], gains.data[at])
+
+    def served(self, users: pa.Array, gains: csr_array) -> int:
+        """How many users with a relevant item have a list."""
+        rows = find(self.user_ids, users)[self.users[self.places == 1]]
+        return int(np.count_nonzero(lengths(gains)[rows[rows >= 0]]))
+
+
+@dataclass
+class Hits:
+    """The relevant pairs, and those of them that are listed, in order of user and place."""
+
+    gains: csr_array
+    user: np.ndarray
+    place: np.ndarray
+    item: np.ndarray
+    gain: np.ndarray
+
+    def among(self, items: np.ndarray) -> Hits:
+        """As if only the items at which `items` is true were relevant."""
+        gains, keep = where(self.gains, items[self.gains.indices]), items[self.item]
+        return Hits(gains, self.user[keep], self.place[keep], self.item[keep], self.gain[keep])
+
+    def metric(self, name: str, k: int) -> Ratio:
+        wanted, place = lengths(self.gains), self.place
+        most = np.minimum(wanted, k)
+        if name == "graded_ndcg":
+            gains, places = self._ideal
+            worth = self.gain / np.log2(place + 1)
+            best = row_sums(self.gains, (places <= k) * gains / np.log2(places + 1))
+        elif name == "ndcg":
+            discounts = 1 / np.log2(np.arange(most.max(initial=0)) + 2)
+            worth, best = 1 / np.log2(place + 1), np.append(0, np.cumsum(discounts))[most]
+        else:
+            worth, best = {
+                "precision": (1, k),
+                "recall": (1, wanted),
+                "map": (self._nth / place, most),
+                "mrr": ((self._nth == 1) / place, 1),
+                "hit_rate": (self._nth == 1, 1),
+            }[name]
+        earned = np.bincount(self.user, (place <= k) * worth, len(wanted))
+        return earned / np.maximum(best, 1e-300), wanted > 0
+
+    @cached_property
+    def _nth(self) -> np.ndarray:
+        return _places(self.user, self.gains.shape[0])
+
+    @cached_property
+    def _ideal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gain and the place of each entry of the ideal lists."""
+        rows = entry_rows(self.gains)
+        # Gains are float32 and never negative, so their bits sort as they do.
+        keys = np.sort(rows.astype(np.int64) << 32 | ~np.abs(self.gains.data).view(np.uint32))
+        return (~keys.astype(np.uint32)).view(np.float32), _places(rows, self.gains.shape[0])
+
+
+def errors(
+    users: pa.Array, items: pa.Array, ratings: csr_array, predictions: UserRows
+) -> csr_array:
+    """The error of each rated pair that has a prediction; of the mean, if it has several."""
+    values, rows = predictions.array(PREDICTION), find(predictions.ids, users)[predictions.users]
+    entries = locate(ratings, rows, find(predictions.columns[ITEM], items))
     found = (entries >= 0) & ~np.isnan(values)
     counts = np.bincount(entries[found], minlength=ratings.nnz)
     means = np.bincount(entries[found], values[found], ratings.nnz) / np.maximum(counts, 1)
-    errors = (means - ratings.data)[counts > 0]
-    return np.array([len(errors), np.abs(errors).sum(), np.square(errors).sum()])
+    return where(with_values(ratings, means - ratings.data), counts > 0)
+
+
+def error_ratios(missed: csr_array) -> dict[str, Ratio]:
+    """`rmse` is still squared."""
+    sizes, counts = np.abs(missed.data, dtype=np.float64), lengths(missed)
+    return {"rmse": (row_sums(missed, sizes**2), counts), "mae": (row_sums(missed, sizes), counts)}
+
+
+def _list_places(rows: UserRows, item_ids: pa.Array, items: np.ndarray) -> np.ndarray:
+    """Each row's place in its list, from 1. Equal ranks go by item id."""
+    ranks, sizes = rows.array(RANK), np.bincount(rows.users, minlength=len(rows.ids))
+    if ((ranks >= 1) & (ranks <= sizes[rows.users])).all():
+        # Ranks that fill every place of every list once need no sort.
+        places, filled = ranks.astype(np.int32), np.zeros(len(ranks), bool)
+        filled[(starts_of(sizes) - 1)[rows.users] + places] = True
+        if filled.all():
+            return places
+    order = np.lexsort((find(item_ids, item_ids.sort())[items], ranks, rows.users))
+    places = np.empty(len(order), np.int32)
+    places[order] = _places(rows.users[order], len(rows.ids))
+    return places
 
 
 def _places(groups: np.ndarray, count: int) -> np.ndarray:

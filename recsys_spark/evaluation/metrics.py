@@ -2,16 +2,20 @@
 
 import operator
 from collections.abc import Iterable
-from functools import partial
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 
 from recsys_spark.data import clean
 from recsys_spark.data.dataset import Dataset, Runtime
+from recsys_spark.data.history import History
+from recsys_spark.data.rows import UserRows
 from recsys_spark.errors import ConfigError, InputError
-from recsys_spark.evaluation.measures import Gain, error_sums, ranking_sums, relevant
-from recsys_spark.schema import ITEM, PREDICTION, RANK, RATING, SCORE, USER, WEIGHT
+from recsys_spark.evaluation import measures
+from recsys_spark.evaluation.measures import Gain, Listed, Shown
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.schema import ITEM, PREDICTION, RANK, RATING, SCORE, USER
 
 
 def evaluate(
@@ -43,6 +47,24 @@ def evaluate(
     return _ranking(table, test, cutoffs, min_rating, gain, catalogue_size)
 
 
+def scatter_lists(table: DataFrame, data: Dataset) -> Blocks[UserRows]:
+    """A table of lists in the blocks of `data`, with a `rank` that sorts each list."""
+    if not {RANK, SCORE} & set(table.columns):
+        raise InputError(f"A table of lists needs a column {RANK} or {SCORE}.")
+    order = clean.number(table, RANK) if RANK in table.columns else -clean.number(table, SCORE)
+    return data.scatter(_with_ids(table, RANK, order), matching=(USER,))
+
+
+def check_min_rating(min_rating: float | None, test_columns: list[str]) -> None:
+    if min_rating is not None and RATING not in test_columns:
+        raise ConfigError("min_rating needs a rating column, and the test set has none.")
+
+
+def check_relevant(users: float) -> None:
+    if not users:
+        raise InputError("The test set has no relevant item. Check min_rating and the weights.")
+
+
 def _ranking(
     table: DataFrame,
     truth: Dataset,
@@ -51,32 +73,34 @@ def _ranking(
     gain: Gain,
     catalogue_size: int | None,
 ) -> dict[str, float]:
-    if not {RANK, SCORE} & set(table.columns):
-        raise InputError(f"The table needs a column {RANK}, {SCORE} or {PREDICTION}.")
-    if min_rating is not None and RATING not in truth.columns:
-        raise ConfigError("min_rating needs a rating column, and the test set has none.")
-    order = clean.number(table, RANK) if RANK in table.columns else -clean.number(table, SCORE)
-    lists = truth.scatter(_with_ids(table, RANK, order), matching=(USER,))
-    histories = truth.everyone.histories
-    gains = histories.map(lambda history: relevant(history, min_rating, gain))
-    sums = histories.map(partial(ranking_sums, cutoffs=cutoffs), gains, truth.catalogue, lists)
-    result = sums.reduce(operator.add)
+    check_min_rating(min_rating, truth.columns)
+    wanted = [(name, k) for k in cutoffs for name in measures.ranking_names(truth.columns)]
 
-    users, served = result.totals.pop("users"), result.totals.pop("users_served")
-    if not users:
-        raise InputError("The test set has no relevant item. Check min_rating and the weights.")
-    graded = {RATING, WEIGHT} & set(truth.columns)
-    metrics = {n: v / users for n, v in result.totals.items() if graded or "graded" not in n}
-    known = pa.concat_arrays([truth.catalogue.value, result.listed[cutoffs[-1]]]).unique()
-    for k, listed in result.listed.items():
-        metrics[f"coverage@{k}"] = len(listed) / (catalogue_size or len(known))
+    def measure(history: History, items: pa.Array, rows: UserRows) -> tuple[np.ndarray, Shown]:
+        gains, listed = measures.relevant(history, min_rating, gain), Listed(rows, cutoffs[-1])
+        hits = listed.hits(history.ids, items, gains)
+        ratios = [hits.metric(name, k) for name, k in wanted]
+        counts = [ratios[0][1].sum(), listed.served(history.ids, gains)]
+        return np.array(counts + [values.sum() for values, _ in ratios]), listed.shown(cutoffs)
+
+    blocks = truth.everyone.histories.map(measure, truth.catalogue, scatter_lists(table, truth))
+    totals, shown = blocks.reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    users, served, *sums = totals.tolist()
+    check_relevant(users)
+    metrics = {f"{name}@{k}": total / users for (name, k), total in zip(wanted, sums, strict=True)}
+    known = pa.concat_arrays([truth.catalogue.value, shown.ids.filter(shown.counts[-1] > 0)])
+    for k, counts in zip(cutoffs, shown.counts, strict=True):
+        listed = int(np.count_nonzero(counts))
+        metrics[f"coverage@{k}"] = listed / (catalogue_size or len(known.unique()))
     return metrics | {"users": int(users), "users_without_list": int(users - served)}
 
 
 def _errors(table: DataFrame, truth: Dataset) -> dict[str, float]:
     rows = truth.scatter(_with_ids(table, PREDICTION, clean.number(table, PREDICTION)))
-    sums = truth.everyone.histories.map(error_sums, truth.everyone.ratings, truth.catalogue, rows)
-    count, absolute, squared = sums.reduce(operator.add).tolist()
+    ids = truth.everyone.histories.map(lambda history: history.ids)
+    missed = ids.map(measures.errors, truth.catalogue, truth.everyone.ratings, rows)
+    sums = missed.map(lambda each: np.sum(list(measures.error_ratios(each).values()), axis=2))
+    (squared, count), (absolute, _) = sums.reduce(operator.add).tolist()
     if not count:
         raise InputError("No prediction is for a pair that has a rating in the test set.")
     return {

@@ -21,6 +21,12 @@ class Evaluate(Settings):
     """Where "time" cuts, in place of `fraction`. UTC unless it has an offset."""
     n: int = Field(1, ge=1)
     """How many of each user's items "last" holds out."""
+    folds: int = Field(1, ge=1, le=20)
+    """Above 1, "random" is k-fold, and "time" rolls through this many windows of what it holds
+    out."""
+    tables: dict[str, str | Source] = {}
+    """Recommendations made elsewhere, by name, to score beside the models. Each has user_id,
+    item_id, and `rank` or `score`."""
     k: Annotated[list[K], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)] = [10]
     """The cut-offs. An empty list measures rating errors alone."""
     min_rating: float | None = None
@@ -37,7 +43,14 @@ class Evaluate(Settings):
         if self.method == "given" and not self.test:
             raise ValueError('split = "given" needs `test`.')
         uses = {"test": ["given"], "at": ["time"], "n": ["last"], "fraction": ["random", "time"]}
+        uses |= {"folds": ["random", "time"]} if self.folds > 1 else {}
         for key, splits in uses.items():
             if key in self.model_fields_set and self.method not in splits:
                 raise ValueError(f'`{key}` does not apply to split = "{self.method}".')
+        if self.folds > 1 and self.method == "random" and "fraction" in self.model_fields_set:
+            raise ValueError("`fraction` does not apply to k-fold, which holds out 1 / `folds`.")
+        if self.tables and self.folds > 1:
+            raise ValueError("`tables` were made for one split, so they do not go with `folds`.")
+        if self.tables and not self.k:
+            raise ValueError("`tables` hold lists, so they need a cut-off in `k`.")
         return self

@@ -40,21 +40,48 @@ def split_time(
 
     Rows with the same time stay together, and those with none go to training.
     """
+    return split_rolling(interactions, 1, fraction, at)[0]
+
+
+def split_folds(
+    interactions: DataFrame, folds: int = 5, seed: int = 0
+) -> list[tuple[DataFrame, DataFrame]]:
+    """k-fold: every pair is held out in exactly one of the splits."""
+    frame, fold = clean.interactions(interactions), F.floor(pair_draw(seed) * folds)
+    return [_divide(frame, fold == number) for number in range(folds)]
+
+
+def split_rolling(
+    interactions: DataFrame, folds: int, fraction: float = 0.2, at: datetime | None = None
+) -> list[tuple[DataFrame, DataFrame]]:
+    """What `split_time` holds out, in windows of about equal rows. Each trains on all before it."""
     frame, time = _timed(interactions, "time"), F.col(TIMESTAMP)
-    if at is not None:
-        return _divide(frame, time >= at.replace(tzinfo=at.tzinfo or UTC).timestamp())
-    # Spark's approximate quantiles vary with the partitioning; a sample by hash does not.
-    draw = F.xxhash64(F.col(USER).cast("string"), F.col(ITEM).cast("string"), time)
-    sample = frame.where(time.isNotNull()).orderBy(draw).limit(_SAMPLE).select(time)
-    with input_errors():
-        first, cut = sample.agg(F.min(time), F.percentile(time, 1 - fraction)).collect()[0]
-    return _divide(frame, time > cut if cut == first else time >= cut)
+    steps = [number / folds for number in range(folds)]
+    if at is None:
+        starts = _from_quantiles(frame, [1 - fraction * (1 - step) for step in steps])
+    else:
+        starts = [time >= at.replace(tzinfo=at.tzinfo or UTC).timestamp()]
+        starts += _from_quantiles(frame.where(starts[0]), steps[1:]) if folds > 1 else []
+    untils = [frame.where(~F.coalesce(end, F.lit(False))) for end in starts[1:]]
+    return [_divide(rows, start) for rows, start in zip([*untils, frame], starts, strict=True)]
 
 
 def pair_draw(seed: int) -> Column:
     """A number in [0, 1) for each pair, the same whether its ids are text or integers."""
     ids = (F.col(name).cast("string") for name in (USER, ITEM))
     return F.pmod(F.xxhash64(F.lit(seed).cast("long"), *ids), F.lit(_BUCKETS)) / _BUCKETS
+
+
+def _from_quantiles(frame: DataFrame, shares: list[float]) -> list[Column]:
+    """For each share, whether a row comes after that share of the rows. The oldest never do."""
+    time = F.col(TIMESTAMP)
+    # Spark's approximate quantiles vary with the partitioning; a sample by hash does not.
+    draw = F.xxhash64(F.col(USER).cast("string"), F.col(ITEM).cast("string"), time)
+    sample = frame.where(time.isNotNull()).orderBy(draw).limit(_SAMPLE).select(time)
+    quantiles = (F.percentile(time, share) for share in shares)
+    with input_errors():
+        first, *cuts = sample.agg(F.min(time), *quantiles).collect()[0]
+    return [time > cut if cut == first else time >= cut for cut in cuts]
 
 
 def _timed(interactions: DataFrame, split: str) -> DataFrame:

@@ -13,19 +13,22 @@ from recsys_spark.storage.lock import locked
 from recsys_spark.storage.runs import MODELS, find_trained, read_manifest
 from recsys_spark.workflows import steps
 from recsys_spark.workflows.job import Job
-from recsys_spark.workflows.measure import measure
+from recsys_spark.workflows.measure import measure, write_report
 
 
 def run(job: Job) -> None:
     """Train, recommend and publish. With [evaluate], measure first and then refit on all data."""
     config = job.config
     name = choose_model(config.recommend.model, config.models, "recommend.model")
-    whole, models = measure(job, name) if config.evaluate else (None, {})
-    if not config.evaluate or config.evaluate.method != "given":
-        models.clear()
-        models = steps.fit(job, steps.load(job, whole))
+    found = measure(job, name) if config.evaluate else None
+    if found and found.models:
+        models = found.models
+    else:
+        models = steps.fit(job, steps.load(job, found.interactions if found else None))
     steps.save(job, models)
     steps.serve(job, name, models[name])
+    if found:
+        write_report(job, found)
 
 
 def train(job: Job) -> None:
@@ -35,7 +38,7 @@ def train(job: Job) -> None:
 
 def evaluate(job: Job) -> None:
     """Split, train and measure every model."""
-    measure(job)
+    write_report(job, measure(job))
 
 
 def recommend(job: Job, trained: str) -> None:
@@ -67,6 +70,9 @@ def check(name: str, config: Config) -> None:
         raise ConfigError("There are no interactions. Pass --interactions, or set [interactions].")
     if name == "run":
         choose_model(config.recommend.model, config.models, "recommend.model")
+    for table in config.evaluate.tables if config.evaluate else ():
+        if table in config.models:
+            raise ConfigError(f"evaluate.tables.{table} has the name of a model. Rename one.")
     if name == "predict" and config.predict.pairs is None:
         raise ConfigError("predict needs the pairs to score. Set predict.pairs.")
     if name in ("run", "recommend"):

@@ -1,86 +1,171 @@
-"""Splits the interactions, trains every model and scores what it serves."""
+"""Trains every model on each fold, and compares what they serve with popularity."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from recsys_spark.algorithms.popularity import Popularity
-from recsys_spark.data import clean
 from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.rows import UserRows, find
+from recsys_spark.data.source import Source
 from recsys_spark.errors import ConfigError, InputError
-from recsys_spark.evaluation.metrics import evaluate
+from recsys_spark.evaluation.comparison import compare
+from recsys_spark.evaluation.metrics import scatter_lists
 from recsys_spark.evaluation.plan import Evaluate
-from recsys_spark.evaluation.splits import split_last, split_random, split_time
+from recsys_spark.evaluation.trial import Outcome, Trial
 from recsys_spark.model import Model
-from recsys_spark.schema import ITEM, USER
-from recsys_spark.workflows import steps
+from recsys_spark.report.verdict import verdicts
+from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.schema import ITEM, PREDICTION, RANK, USER
+from recsys_spark.serving.lists import recommendations
+from recsys_spark.serving.pairs import predictions
+from recsys_spark.serving.rules import Rules
+from recsys_spark.storage.secrets import masked
+from recsys_spark.workflows import splitting, steps
 from recsys_spark.workflows.job import Job
+from recsys_spark.workflows.summary import REPORT, titles
 
 
-def measure(job: Job, served: str | None = None) -> tuple[DataFrame, dict[str, Model]]:
-    """Write metrics.json. Returns all the interactions as they were read, and the models.
+@dataclass
+class Measured:
+    interactions: DataFrame
+    """All of them, as they were read."""
+    models: dict[str, Model]
+    """Empty unless they were trained on all the interactions."""
+    page: dict[str, Any]
+    """What the report shows."""
 
-    The model to be `served` is also compared with popularity, for the gate.
-    """
-    plan = job.config.evaluate or Evaluate()
+
+def measure(job: Job, served: str | None = None) -> Measured:
+    """Write metrics.json. The lift of the model to be `served` is recorded for the gate."""
+    plan, outcomes = job.config.evaluate or Evaluate(), list[Outcome]()
+    baseline, given = _baseline_name(job, plan), plan.method == "given"
     with job.progress.step("split"):
-        whole, train, test = _split(job, plan)
-        data = _packed(job, train, "training", plain=False)
-        truth = _packed(job, test, "test", plain=True)
-    models = steps.fit(job, data, "" if plan.method == "given" else " on the split")
-    for name, model in models.items():
-        with job.progress.step(f"evaluate {name}"):
-            job.metrics[name] = _score(model, name, test, truth, plan)
-    if served and plan.k and job.config.gate.min_lift:
-        with job.progress.step("compare with popularity"):
-            key = f"ndcg@{max(plan.k)}"
-            known = [job.metrics[n] for n, m in models.items() if m.algorithm == Popularity()]
-            base = known[0] if known else _score(Popularity().fit(data), "", test, truth, plan)
-            if base[key] > 0:
-                job.record["quality"] = {"lift": job.metrics[served][key] / base[key]}
-    counts = {"train": data.counts, "test": truth.counts}
-    job.record["counts"] |= data.counts
-    job.record["evaluation"] = counts
-    job.run.write_json("metrics.json", {"models": job.metrics, "split": plan.method} | counts)
-    return whole, models
+        whole = splitting.all_rows(job, plan)
+        folds = splitting.folds(job, plan, whole)
+    for number, (train, test) in enumerate(folds, 1):
+        fold = f", fold {number}" * (len(folds) > 1)
+        with job.progress.step(f"read the split{fold}"):
+            with _within(f"the training set{fold}"):
+                data = job.pack(train)
+            with _within(f"the test set{fold}"):
+                trial = Trial(data, test, plan)
+        models = steps.fit(job, data, fold or ("" if given else " on the split"))
+        outcomes.append(_score(job, plan, trial, models, baseline, fold))
+        if number == len(folds):
+            named = _titles(data, outcomes[-1].examples) if plan.k else {}
+        if not given:
+            models.clear()
+            data.close()
+
+    results = compare(outcomes, plan, baseline)
+    job.run.write_json("metrics.json", results)
+    _record(job, plan, results, served)
+    shown = {"examples": outcomes[-1].examples, "titles": named}
+    return Measured(whole, models, results | shown | {"trained": dict(job.record["models"])})
 
 
-def _split(job: Job, plan: Evaluate) -> tuple[DataFrame, DataFrame, DataFrame]:
-    until_now, seed = job.config.signal.until_now, job.config.seed
-    whole = until_now(clean.interactions(job.read(job.config.interactions)))
-    if plan.method == "given":
-        return whole, whole, until_now(clean.interactions(job.read(plan.test)))
-    # Both sides, and the final models, must see the same rows even if the source changes.
-    snapshot = job.scratch / "interactions"
-    whole.write.parquet(snapshot.uri)
-    whole = job.spark.read.schema(whole.schema).parquet(snapshot.literal)
-    if plan.method == "random":
-        return whole, *split_random(whole, plan.fraction, seed)
-    if plan.method == "last":
-        return whole, *split_last(whole, plan.n, seed)
-    train, test = split_time(whole, plan.fraction, plan.at)
-    # A repeat of an earlier pair is a seen item, which no list can hold.
-    return whole, train, test.join(train, [USER, ITEM], "left_anti")
+def write_report(job: Job, found: Measured) -> None:
+    with job.progress.step("report"):
+        from recsys_spark.report.page import render  # Other jobs do without its libraries.
 
-
-def _packed(job: Job, frame: DataFrame, side: str, *, plain: bool) -> Dataset:
-    try:
-        return job.pack(frame, plain=plain)
-    except InputError as error:
-        raise InputError(f"In the {side} set: {error}") from None
+        notes = [masked(note) for note in job.record["notes"]]
+        about = {"run": job.run.id, "seconds": job.progress.seconds, "notes": notes}
+        (job.run.folder / REPORT).write_text(render(found.page | about))
 
 
 def _score(
-    model: Model, name: str, test: DataFrame, truth: Dataset, plan: Evaluate
-) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    if plan.k:
-        top = model.recommend(max(plan.k), test.select(USER))
-        options = {"min_rating": plan.min_rating, "catalogue_size": model.data.n_items}
-        metrics |= evaluate(top, truth, plan.k, gain=plan.gain, **options)  # type: ignore[arg-type]
-    if model.predicts_ratings and truth.census.ratings:
-        metrics |= evaluate(model.predict(test.select(USER, ITEM)), truth)
-    if not metrics:
-        raise ConfigError(
-            f"evaluate.k is empty, and '{name}' has no rating errors to measure: that takes "
-            'feedback = "explicit" and ratings in the test set.'
-        )
-    return metrics
+    job: Job, plan: Evaluate, trial: Trial, models: dict[str, Model], baseline: str, fold: str
+) -> Outcome:
+    rated = [name for name, m in models.items() if m.predicts_ratings and trial.counts["ratings"]]
+    for name, model in models.items():
+        if not plan.k and name not in rated:
+            raise ConfigError(
+                f"evaluate.k is empty, and '{name}' has no rating errors to measure: that takes "
+                'feedback = "explicit" and ratings in the test set.'
+            )
+        with job.progress.step(f"evaluate {name}{fold}"):
+            if plan.k:
+                trial.add_lists(name, _lists(model, trial))
+            if name in rated:
+                trial.add_predictions(name, _predictions(model, trial))
+    for name, table in plan.tables.items():
+        with job.progress.step(f"evaluate {name}"), _within(f"evaluate.tables.{name}"):
+            frame = job.read(Source(path=table) if isinstance(table, str) else table)
+            trial.add_lists(name, scatter_lists(frame, trial.data))
+    with job.progress.step(f"compare{fold}"):
+        if plan.k and baseline not in models:
+            trial.add_lists(baseline, _lists(Popularity().fit(trial.data), trial), now=False)
+        if rated:
+            trial.add_predictions(baseline, _item_means(trial), now=False)
+        return trial.outcome()
+
+
+def _lists(model: Model, trial: Trial) -> Blocks[UserRows]:
+    data, users, k = trial.data, trial.audience, trial.cutoffs[-1]
+    scorer = model.algorithm.scorer(model.state, data, users)
+    tables = recommendations(scorer, data, users, k, Rules(), model.algorithm.name, {})
+    return tables.map(lambda t: UserRows.of(pa.table(t.columns[:3], names=[USER, ITEM, RANK])))
+
+
+def _predictions(model: Model, trial: Trial) -> Blocks[UserRows]:
+    data, users = trial.data, trial.audience
+    scorer = model.algorithm.scorer(model.state, data, users)
+    return predictions(scorer, users, trial.rows, data.catalogue, model._scale).map(UserRows.of)
+
+
+def _item_means(trial: Trial) -> Blocks[UserRows]:
+    """Popularity's ratings, which take no training. A new item gets the overall mean."""
+    data = trial.data
+    means = np.append(Popularity(feedback="explicit")._scores(data), data.census.rating_mean)
+
+    def predict(rows: UserRows, catalogue: pa.Array, values: np.ndarray) -> UserRows:
+        predicted = pa.array(values[find(rows.columns[ITEM], catalogue)])
+        return replace(rows, columns=rows.columns | {PREDICTION: predicted})
+
+    return trial.rows.map(predict, data.catalogue, data.share(means))
+
+
+def _baseline_name(job: Job, plan: Evaluate) -> str:
+    """A model called "popularity" is the baseline only if it is the plain one."""
+    others = {name for name, m in job.config.models.items() if m != Popularity(seed=m.seed)}
+    name = Popularity.name
+    while name in others or name in plan.tables:
+        name += "_baseline"
+    return name
+
+
+def _record(job: Job, plan: Evaluate, results: dict[str, Any], served: str | None) -> None:
+    job.metrics = metrics = results["models"]
+    job.record["counts"] |= results["train"]
+    job.record["evaluation"] = {side: results[side] for side in ("train", "test")}
+    said = [f"{each.headline} {each.detail}" for each in verdicts(results)]
+    job.record["evaluation"] |= {"folds": plan.folds, "verdicts": said}
+    if served and plan.k and job.config.gate.min_lift:
+        key = f"ndcg@{max(plan.k)}"
+        if base := metrics[results["baseline"]][key]:
+            job.record["quality"] = {"lift": metrics[served][key] / base}
+    for name in plan.tables:
+        if metrics[name]["users_without_list"] == metrics[name]["users"]:
+            raise InputError(f"evaluate.tables.{name} has a list for no test user. Check its ids.")
+        if plan.method != "given":
+            job.note(f"The scores of {name} are too high if it was trained on the held-out rows.")
+
+
+def _titles(data: Dataset, examples: list[dict[str, Any]]) -> dict[str, str]:
+    items = [item for each in examples for item in each["history"]]
+    items += [item for each in examples for listed in each["lists"].values() for item, _ in listed]
+    return titles(data, items)
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from None

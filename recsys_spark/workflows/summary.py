@@ -11,15 +11,14 @@ from recsys_spark.data.fields import quoted
 from recsys_spark.schema import ITEM, RANK, USER
 from recsys_spark.workflows.job import Job
 
+REPORT = "report.html"
 _LABELS = ("title", "name", "description")
 
 
 def summary(job: Job) -> list[str]:
     counts, lines = job.record["counts"], [""]
     if "evaluation" in job.record:
-        train, test = (job.record["evaluation"][side] for side in ("train", "test"))
-        lines += [f"Trained on {train['pairs']:,} pairs and tested on {test['pairs']:,}."]
-        lines += [*_skipped(test["rows_without_id"], "test rows"), *_metrics(job.metrics), ""]
+        lines += _evaluation(job)
     lines += [*job.examples, "{rows:,} rows: {users:,} users, {items:,} items.".format(**counts)]
     lines += _skipped(counts["rows_without_id"], "rows") + _skipped(
         counts.get("pairs_without_id", 0), "pairs"
@@ -31,6 +30,8 @@ def summary(job: Job) -> list[str]:
         lines += _outcome(job.record)
     if "predictions" in counts:
         lines += [f"{counts['predictions']:,} predictions."]
+    if "evaluation" in job.record:
+        lines += [f"Report: {job.run.folder / REPORT}"]
     return lines + [f"Note: {note}" for note in job.record["notes"]]
 
 
@@ -67,6 +68,15 @@ def aligned(rows: list[list[str]]) -> list[str]:
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
     ]
+
+
+def _evaluation(job: Job) -> list[str]:
+    found = job.record["evaluation"]
+    train, test, folds = found["train"], found["test"], found["folds"]
+    sizes = f"Trained on {train['pairs']:,} pairs and tested on {test['pairs']:,}"
+    lines = [sizes + f" in the last of {folds} folds" * (folds > 1) + "."]
+    lines += _skipped(test["rows_without_id"], "test rows")
+    return printable([*lines, *_metrics(job.metrics), *found["verdicts"], ""])
 
 
 def _outcome(run: dict[str, Any]) -> list[str]:

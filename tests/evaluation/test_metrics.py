@@ -88,3 +88,12 @@ def test_rating_errors(spark):
     metrics = evaluate(tables.frame(spark, rows, f"{IDS}, prediction double"), test)
     expected = {"rmse": 5**0.5, "mae": 2, "ratings": 3, "ratings_without_prediction": 1}
     assert metrics == pytest.approx(expected)
+
+
+def test_ranks_may_have_gaps_and_ties(spark):
+    rows = [("u", "b", 1), ("u", "a", 1), ("u", "c", 3), ("v", "a", 2), ("v", "c", 1)]
+    test = tables.frame(spark, [("u", "b"), ("v", "a")], IDS)
+    top = tables.frame(spark, rows, f"{IDS}, rank int")
+    with Dataset(test) as truth:
+        for table in top, top.withColumn("rank", top["rank"] * 10):
+            assert evaluate(table, truth, 3)["mrr@3"] == 0.5

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from recsys_spark import InputError, split_last, split_random, split_time
+from recsys_spark.evaluation.splits import split_folds, split_rolling
 from tests import tables
 
 START = 1_700_000_000
@@ -39,3 +40,19 @@ def test_time_cuts_at_a_date_in_utc(spark):
     assert len(sides(lambda f: split_time(f, at=at), tables.frame(spark, ROWS))[1]) == 50
     with pytest.raises(InputError, match="needs times"):
         split_time(tables.frame(spark, ROWS).drop("timestamp"))
+
+
+def test_k_fold_holds_out_each_pair_once(spark):
+    folds = [sides(lambda f: f, fold) for fold in split_folds(tables.frame(spark, ROWS), 3)]
+    everything = sorted(ROWS.itertuples(index=False, name=None))
+    assert sorted(row for _, test in folds for row in test) == everything
+    for train, test in folds:
+        assert sorted(train + test) == everything
+        assert test and not {row[:2] for row in train} & {row[:2] for row in test}
+
+
+@pytest.mark.parametrize("start", [{"fraction": 0.5}, {"at": datetime(2023, 11, 14, 22, 13, 22)}])
+def test_rolling_windows_train_on_all_before_them(spark, start):
+    windows = split_rolling(tables.frame(spark, ROWS), 2, **start)
+    found = [[{row[2] - START for row in side.collect()} for side in fold] for fold in windows]
+    assert found == [[{0, 1}, {2}], [{0, 1, 2}, {3}]]

@@ -58,11 +58,13 @@ def test_evaluate_measures_every_model(job, split):
     assert metrics["models"]["knn"]["ndcg@10"] > metrics["models"]["mean"]["ndcg@10"]
     assert "rmse" in metrics["models"]["mean"] and "rmse" not in metrics["models"]["knn"]
     assert not Path("out/LATEST").exists()
+    assert f"Report: {run / 'report.html'}" in job.said and "knn makes the best lists" in job.said
 
 
 def test_run_refits_on_all_the_data_after_evaluating(job):
     run = job("run --interactions ratings.csv", *KNN, "evaluate.split=random")
     assert read(run, "metrics.json")["train"]["rows"] < len(RATINGS)
+    assert ">recommend<" in (run / "report.html").read_text()
     plain = job("run --interactions ratings.csv", *KNN)
     pd.testing.assert_frame_equal(read(run, "recommendations"), read(plain, "recommendations"))
 

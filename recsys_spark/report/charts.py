@@ -1,0 +1,70 @@
+"""Charts as inline SVG. They hold numbers and fixed words only; names go in the page's legends."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pygal
+from markupsafe import Markup
+from pygal.style import Style
+
+Points = Sequence[tuple[float, float]]
+
+
+def lines(
+    series: Iterable[tuple[str, Points]], x: str, y: str, *, from_zero: bool = True
+) -> Markup:
+    """A line for each (colour, points), where x is a whole number."""
+    colours, points = zip(*series, strict=True)
+    steps = sorted({int(at) for each in points for at, _ in each})
+    ticks = steps[:: -(-len(steps) // 11)]
+    options = {"include_x_axis": from_zero, "show_dots": len(steps) <= 25, "dots_size": 2.5}
+    return _draw(pygal.XY, colours, points, x_title=x, y_title=y, x_labels=ticks, **options)
+
+
+def shares(series: Iterable[tuple[str, tuple[float, float]]], x: str, y: str) -> Markup:
+    """A dot for each (colour, point), where x is a share."""
+    colours, points = zip(*series, strict=True)
+    ticks = [{"value": step / 5, "label": f"{step / 5:.0%}"} for step in range(6)]
+    top = 1.15 * max(value for _, value in points) or 1
+    options = {"stroke": False, "dots_size": 7, "xrange": (0, 1), "range": (0, top)}
+    dots = [[point] for point in points]
+    return _draw(pygal.XY, colours, dots, x_title=x, y_title=y, x_labels=ticks, **options)
+
+
+def histogram(counts: list[int], colour: str, x: str, y: str) -> Markup:
+    """Bars for sizes from 1, from 2, from 4, and so on."""
+    sizes = [f"{2**n}+" if n < 10 else f"{2 ** (n - 10)}k+" for n in range(len(counts))]
+    options = {"x_label_rotation": 45 * (len(sizes) > 9), "value_formatter": "{:,.0f}".format}
+    return _draw(pygal.Bar, [colour], [counts], x_title=x, y_title=y, x_labels=sizes, **options)
+
+
+def _draw(kind: Any, colours: Sequence[str], series: Iterable[Any], **options: Any) -> Markup:
+    style = Style(
+        background="transparent",
+        plot_background="transparent",
+        foreground="#5b6675",
+        foreground_strong="#5b6675",
+        foreground_subtle="#c5ccd6",
+        guide_stroke_color="#e6e9ee",
+        major_guide_stroke_color="#e6e9ee",
+        guide_stroke_dasharray="0",
+        major_guide_stroke_dasharray="0",
+        font_family="system-ui, sans-serif",
+        label_font_size=12,
+        major_label_font_size=12,
+        title_font_size=13,
+        opacity=1,
+        stroke_width=2,
+        stroke_opacity=1,
+        colors=colours,
+    )
+    fixed = {"width": 420, "height": 250, "margin": 8, "margin_right": 18, "max_scale": 6}
+    fixed |= {"min_scale": 3, "show_legend": False, "truncate_label": -1}
+    options = fixed | {"value_formatter": "{:.4g}".format} | options
+    chart = kind(style=style, js=[], disable_xml_declaration=True, **options)
+    for values in series:
+        chart.add("", list(values))
+    root = chart.render_tree()
+    for parent in root.iter():  # Without its script, a chart has no use for its tooltips' data.
+        parent[:] = [child for child in parent if child.tag not in ("script", "desc", "title")]
+    return Markup(pygal.etree.etree.tostring(root, encoding="unicode"))

@@ -1,0 +1,55 @@
+"""Who won a comparison, and whether the lead is more than chance, in plain words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from recsys_spark.evaluation.measures import ERRORS
+
+
+@dataclass
+class Verdict:
+    metric: str
+    order: list[str]
+    """The models that have this metric, the winner first."""
+    real: bool
+    headline: str
+    detail: str
+
+
+def verdicts(results: dict[str, Any]) -> list[Verdict]:
+    """One for the lists and one for the ratings, where they were measured."""
+    return [_verdict(results, metric, winner) for metric, winner in results["winners"].items()]
+
+
+def clear(difference: dict[str, Any]) -> bool:
+    """Whether the interval of a difference leaves out 0."""
+    return difference["low"] is not None and (difference["low"] > 0 or difference["high"] < 0)
+
+
+def label(metric: str) -> str:
+    """A metric's name for a reader, such as NDCG@10 or Hit rate@10."""
+    words = metric.replace("_", " ").capitalize().split(" ")
+    short = ("ndcg", "map", "mrr", *ERRORS)
+    return " ".join(word.upper() if word.lower().startswith(short) else word for word in words)
+
+
+def _verdict(results: dict[str, Any], metric: str, winner: str) -> Verdict:
+    found = {name: each[metric] for name, each in results["intervals"].items() if metric in each}
+    sign, baseline = 1 if metric in ERRORS else -1, results["baseline"]
+    rest = sorted(found.keys() - {winner}, key=lambda name: (sign * found[name]["value"], name))
+    close = [name for name in rest if not clear(found[name]["minus_winner"])]
+    task = "predicts ratings best" if metric in ERRORS else "makes the best lists"
+    value, base = found[winner]["value"], found[baseline]["value"]
+    detail = f"Its {label(metric)} is {value:.4f}"
+    if base and value >= 2 * base:
+        detail += f", {value / base:.1f} times that of {baseline}"
+    elif base and winner != baseline:
+        side = "below" if metric in ERRORS else "above"
+        detail += f", {abs(value / base - 1):.1%} {side} that of {baseline}"
+    if close:
+        detail += f". Its lead over {', '.join(close)} could be chance."
+    elif rest:
+        detail += f". Its lead over the runner-up, {rest[0]}, is beyond chance."
+    else:
+        detail += ". There is no other model to compare it with."
+    return Verdict(metric, [winner, *rest], bool(rest and not close), f"{winner} {task}.", detail)

@@ -1,0 +1,83 @@
+"""The report of a job whose names and titles are hostile, as a browser reads it."""
+
+import json
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from recsys_spark.cli import main
+from recsys_spark.report.verdict import verdicts
+from tests import tables
+
+HOSTILE = "</style></svg><script>document.body.remove()</script><img src=x>&amp;{{ 7 * 7 }}"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def report(spark, tmp_path_factory):
+    folder, ratings = tmp_path_factory.mktemp("report"), tables.ratings()
+    ratings.assign(user_id="<u>" + ratings.user_id.astype(str)).to_parquet(folder / "r.parquet")
+    items = ratings[["item_id"]].drop_duplicates().assign(title=f"Title {HOSTILE}")
+    items.to_parquet(folder / "items.parquet")
+    (folder / "job.toml").write_text(f"""
+        output = '{folder}'
+        interactions.path = '{folder / "r.parquet"}'
+        items.path = '{folder / "items.parquet"}'
+        evaluate.k = 1
+        [models.{json.dumps(f"Model {HOSTILE}")}]
+        algorithm = "sgd_mf"
+        feedback = "explicit"
+        iterations = 2
+    """)
+    assert main(["evaluate", "--config", str(folder / "job.toml"), "--run-id", "it"]) == 0
+    return folder / "runs/it/report.html"
+
+
+def assert_whole_and_inert(page):
+    assert not {"script", "img", "link", "iframe", "a"} & set(page.tags)
+    assert not {"src", "href", "xlink:href"} & page.attributes
+    assert "url(" not in page.text and "@import" not in page.text
+    # Three metrics against k, coverage, a training curve and two histograms.
+    assert page.tags.count("svg") == 7
+    for words in f"Title {HOSTILE}", f"Model {HOSTILE}", "User <u>", "RMSE", "Time per step":
+        assert words in page.text
+
+
+def test_the_page_needs_nothing_else_and_text_stays_text(report):
+    assert_whole_and_inert(Page(report.read_text()))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_chromium_reads_it_the_same_way(report, tmp_path):
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}", *offline]
+    shown = subprocess.run(
+        [*command, "--dump-dom", report.as_uri()], capture_output=True, text=True, timeout=60
+    )
+    assert_whole_and_inert(Page(shown.stdout))
+
+
+@pytest.mark.parametrize(
+    ("high", "real", "words"),
+    [(-0.01, True, "beyond chance"), (0.01, False, "could be chance"), (None, False, "could be")],
+)
+def test_a_lead_is_real_only_if_its_interval_leaves_out_zero(high, real, words):
+    behind = {"value": 0.2, "minus_winner": {"low": high and -0.2, "high": high}}
+    intervals = {"a": {"ndcg@5": {"value": 0.3}}, "b": {"ndcg@5": behind}}
+    (found,) = verdicts({"winners": {"ndcg@5": "a"}, "baseline": "b", "intervals": intervals})
+    assert found.real == real and words in found.detail and "50.0% above" in found.detail
