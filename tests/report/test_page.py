@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from recsys_spark.cli import main
+from recsys_spark.report.page import render
 from recsys_spark.report.verdict import verdicts
 from tests import tables
 
@@ -81,3 +82,13 @@ def test_a_lead_is_real_only_if_its_interval_leaves_out_zero(high, real, words):
     intervals = {"a": {"ndcg@5": {"value": 0.3}}, "b": {"ndcg@5": behind}}
     (found,) = verdicts({"winners": {"ndcg@5": "a"}, "baseline": "b", "intervals": intervals})
     assert found.real == real and words in found.detail and "50.0% above" in found.detail
+
+
+def test_a_blend_shows_its_weights_and_the_curves_of_its_members(report):
+    results = json.loads(report.with_name("metrics.json").read_text())
+    members = {"<i>": {"loss": [3.0, 2.0], "validation_loss": [3.5, float("nan")]}, "knn": {}}
+    blend = {"algorithm": "blend", "weights": {"<i>": 0.625, "knn": 1}, "members": members}
+    more = {"run": "it", "examples": [], "titles": {}, "seconds": {"split": 0}, "notes": []}
+    page = Page(render(results | more | {"trained": {"mix": blend}}))
+    assert page.text.count("mix / <i>") == 2 and "Validation loss" in page.text
+    assert "0.625<i>" in page.text
