@@ -88,10 +88,11 @@ def _ranking(
     users, served, *sums = totals.tolist()
     check_relevant(users)
     metrics = {f"{name}@{k}": total / users for (name, k), total in zip(wanted, sums, strict=True)}
-    known = pa.concat_arrays([truth.catalogue.value, shown.ids.filter(shown.counts[-1] > 0)])
+    in_lists = shown.ids.take(np.flatnonzero(shown.counts[-1]))
+    known = pa.concat_arrays([truth.catalogue.value, in_lists]).unique()
     for k, counts in zip(cutoffs, shown.counts, strict=True):
         listed = int(np.count_nonzero(counts))
-        metrics[f"coverage@{k}"] = listed / (catalogue_size or len(known.unique()))
+        metrics[f"coverage@{k}"] = listed / (catalogue_size or len(known))
     return metrics | {"users": int(users), "users_without_list": int(users - served)}
 
 
