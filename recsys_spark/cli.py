@@ -13,9 +13,9 @@ from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.session import job_session
 from recsys_spark.storage import runs
 from recsys_spark.storage.secrets import masked, without_password
-from recsys_spark.workflows import faults, jobs, look, manage
+from recsys_spark.workflows import check, faults, inputs, jobs, look, manage, reference
 from recsys_spark.workflows.job import Job
-from recsys_spark.workflows.summary import summary
+from recsys_spark.workflows.summary import printable, summary
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,7 +44,7 @@ def _execute(options: argparse.Namespace) -> int:
     shortcuts["signal.as_of"] = options.as_of
     overrides = [(key, value) for key, value in shortcuts.items() if value is not None]
     config = load_config(options.config, overrides + [parse_override(s) for s in options.set])
-    jobs.check(options.job, config)
+    jobs.check(check.stands_for(config) if options.job == "check" else options.job, config)
     run_id = options.run_id and runs.check_run_id(options.run_id)
     with job_session(config.spark) as spark:
         if options.job in ("runs", "publish", "rollback"):
@@ -57,7 +57,10 @@ def _execute(options: argparse.Namespace) -> int:
                 print(without_password(str(folder)))
             return 0
         job = Job(options.job, spark, config, run_id)
-        with job.running(keep=options.job != "show", force=options.force):
+        with job.running(keep=options.job not in ("show", "check"), force=options.force):
+            if options.job == "check":
+                print(masked("\n".join(check.check(job))))
+                return 0
             if options.job == "show":
                 print(*look.show(job, options.run, options.user, options.item), sep="\n")
                 return 0
@@ -65,13 +68,19 @@ def _execute(options: argparse.Namespace) -> int:
                 jobs.SERVING[options.job](job, options.run)
             else:
                 jobs.TRAINING[options.job](job)
-    _say("\n".join(summary(job)))
+    _say("\n".join(["", *printable(inputs.described(job.record)), *summary(job)]))
     print(without_password(str(job.run.folder)))
     return 3 if runs.state(job.record) == "held back" else 0
 
 
 def _say(text: str) -> None:
     print(masked(text), file=sys.stderr, flush=True)
+
+
+class _JobParser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        """The keys are read from the source, so only when they are asked for."""
+        return f"{super().format_help()}\n{reference.for_job(self.prog.split()[-1])}\n"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -81,10 +90,13 @@ def _parser() -> argparse.ArgumentParser:
         epilog="The last line on standard output is the run directory.",
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="job", required=True, metavar="JOB")
+    commands = parser.add_subparsers(
+        dest="job", required=True, metavar="JOB", parser_class=_JobParser
+    )
     parser.set_defaults(interactions=None, as_of=None, run_id=None, run=None, force=False)
     working = {name: job.__doc__ for name, job in {**jobs.TRAINING, **jobs.SERVING}.items()}
     looking_after = {
+        "check": check.check.__doc__,
         "show": look.show.__doc__,
         "runs": manage.list_runs.__doc__,
         "publish": "Publish a complete run, whatever the gate said.",
@@ -96,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--config", metavar="FILE", help="a TOML file of settings")
         add("--set", metavar="KEY=VALUE", action="append", default=[], help="override one key")
         add("--output", metavar="PATH", help="short for --set output=PATH")
-        if name in working or name == "show":
+        if name in working or name in ("show", "check"):
             add("--interactions", metavar="PATH", help="short for --set interactions.path=PATH")
             add("--as-of", metavar="DATE", help="ignore later events, and fill {date} in paths")
         if name in working:

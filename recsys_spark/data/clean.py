@@ -12,16 +12,39 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DecimalType, DoubleType, FloatType, IntegralType
 
 from recsys_spark.data import roles
-from recsys_spark.data.fields import FILE, NOTES, Field, quoted
+from recsys_spark.data.fields import FILE, NOTES, Field, data_columns, quoted
 from recsys_spark.data.numbers import to_number
 from recsys_spark.data.times import with_seconds
 from recsys_spark.errors import InputError
 from recsys_spark.schema import EVENT, ITEM, TIMESTAMP, USER
 from recsys_spark.settings import suggest
 
-__all__ = ["FILE", "align", "interactions", "keyed", "number"]
+__all__ = ["FILE", "align", "interactions", "key_column", "keyed", "number", "role_columns"]
 
+MAX_ID_BYTES = 10_000
 _EXPORTED_AS_FLOAT = r"^[0-9]+\.0$"
+
+
+def role_columns(frame: DataFrame) -> dict[str, str]:
+    """The column of each role that a table of interactions has."""
+    found = {role: roles.only(roles.candidates(frame.columns, role), role) for role in roles.ROLES}
+    for role in USER, ITEM:
+        if found[role] is None:
+            raise _no_column(frame, role)
+    return {role: name for role, name in found.items() if name is not None}
+
+
+def key_column(frame: DataFrame, role: str) -> str:
+    """The id column of a table of items or users."""
+    names = data_columns(frame)
+    found = roles.candidates(names, role)
+    # Beside a plain "id", a column called "product" may well be a name.
+    if not any(roles.plain(name).endswith("id") for name in found):
+        found += roles.matching(names, "id")
+    key = roles.only(found or (names if len(names) == 1 else []), role)
+    if key is None:
+        raise _no_column(frame, role)
+    return key
 
 
 def interactions(frame: DataFrame) -> DataFrame:
@@ -30,11 +53,7 @@ def interactions(frame: DataFrame) -> DataFrame:
     Ids keep their type, an event is a string, and the rest are doubles; times are epoch seconds.
     Empty values are null, and a row that has nothing else goes.
     """
-    found = {role: roles.only(roles.candidates(frame.columns, role), role) for role in roles.ROLES}
-    for role in USER, ITEM:
-        if found[role] is None:
-            raise _no_column(frame, role)
-    names = {role: name for role, name in found.items() if name is not None}
+    names = role_columns(frame)
     # The other columns do not count, so that Spark need not read them.
     frame = _without_empty_rows(frame, list(names.values()))
     head = cache(lambda: frame.select([f.sql for f in fields.values() if f.is_text]).take(20))
@@ -46,14 +65,7 @@ def interactions(frame: DataFrame) -> DataFrame:
 
 def keyed(frame: DataFrame, role: str) -> DataFrame:
     """A table of items or users, with its id column cleaned and named `role`."""
-    names = [name for name in frame.columns if name != FILE]
-    found = roles.candidates(names, role)
-    # Beside a plain "id", a column called "product" may well be a name.
-    if not any(roles.plain(name).endswith("id") for name in found):
-        found += roles.matching(names, "id")
-    key = roles.only(found or (names if len(names) == 1 else []), role)
-    if key is None:
-        raise _no_column(frame, role)
+    names, key = data_columns(frame), key_column(frame, role)
     frame = _without_empty_rows(frame, names)
     cleaned = _id(Field(frame, key), role)
     return frame.select(*(cleaned if name == key else quoted(name) for name in names))
@@ -97,7 +109,10 @@ def _id(field: Field, role: str) -> Column:
         if not field.notes.get("clean"):
             if _all_exported_as_floats(field):
                 value = F.substring_index(value, ".", 1)
-            value = F.when(~field.blank, value)
+            too_long = field.refuse(f"which is longer than an id may be: {MAX_ID_BYTES:,} bytes.")
+            value = F.when(F.octet_length(field.value) > MAX_ID_BYTES, too_long).when(
+                ~field.blank, value
+            )
         # The note spares a second cleaning its look at the data.
         return value.alias(role, metadata={NOTES: {"clean": True}})
     if isinstance(dtype, DoubleType | FloatType):
@@ -115,7 +130,7 @@ def _id(field: Field, role: str) -> Column:
 
 
 def _all_exported_as_floats(field: Field) -> bool:
-    if not field.examples or not all(re.match(_EXPORTED_AS_FLOAT, e) for e in field.examples):
+    if not field.examples or not re.match(_EXPORTED_AS_FLOAT, field.examples[0]):
         return False
     return not field.has(~field.blank & ~field.value.rlike(_EXPORTED_AS_FLOAT))
 
@@ -129,8 +144,7 @@ def _without_empty_rows(frame: DataFrame, names: list[str]) -> DataFrame:
 
 
 def _no_column(frame: DataFrame, role: str) -> InputError:
-    names = [name for name in frame.columns if name != FILE]
     return InputError(
-        f"None of the columns {roles.listed(names)} is known as the {role}. "
+        f"None of the columns {roles.listed(data_columns(frame))} is known as the {role}. "
         f'Name it with columns = {{ {role} = "..." }}.'
     )

@@ -10,15 +10,14 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import zip_longest
 from typing import Any
 
-from pyspark.sql import DataFrame, DataFrameReader
+from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
 from recsys_spark.data import roles
 from recsys_spark.data.dialect import Dialect, sniff
-from recsys_spark.data.fields import FILE, NOTES, quoted
+from recsys_spark.data.fields import ALLOW, FAULT, FILE, NOTES, RAW, quoted, typical
 from recsys_spark.data.folders import check_is_table, file_column, load, partitions, sample
 from recsys_spark.data.source import Source
 from recsys_spark.errors import InputError
@@ -28,16 +27,20 @@ from recsys_spark.runtime.files import Location
 _SAMPLE_BYTES = 1 << 20
 _SMALL_BYTES = 32 << 20
 _MALFORMED = "_malformed_row"
-_SHAPE = str.maketrans("123456789", "000000000")
+_TOTALS = [
+    spelled
+    for word in ("Total", "Totals", "Total:", "Grand total", "Subtotal", "Sum", "Summe", "Gesamt")
+    for spelled in dict.fromkeys([word, word.lower(), word.title(), word.upper()])
+]
 
 
 def read_delimited(
     root: Location, files: list[Location], source: Source, scratch: Location | None
-) -> DataFrame:
-    """String columns, and FILE. Spark reads by position, so each layout gets its own scan."""
+) -> tuple[DataFrame, list[Dialect]]:
+    """String columns and FILE. Spark reads by position, so each dialect gets its own scan."""
     size = max(_SAMPLE_BYTES // len(files), _SAMPLE_BYTES // 16)
     groups: dict[Dialect, list[Location]] = defaultdict(list)
-    examples: dict[str, dict[Any, str]] = defaultdict(dict)
+    examples: dict[str, list[str]] = defaultdict(list)
     for file in files:
         start = sample(file, size)
         check_is_table(file, start)
@@ -49,8 +52,9 @@ def read_delimited(
         if sniffed:
             dialect, rows = sniffed
             groups[dialect].append(file)
-            for name, values in zip(dialect.names, zip_longest(*rows), strict=False):
-                examples[roles.plain(name)] |= _by_shape(values)
+            whole = [row for row in rows if len(row) == len(dialect.names)]
+            for name, values in zip(dialect.names, zip(*whole, strict=True), strict=False):
+                examples[roles.plain(name)] += typical(values)
     if not groups:
         raise InputError(f"{root} is empty.")
 
@@ -59,7 +63,7 @@ def read_delimited(
     frames = []
     for dialect, members in groups.items():
         notes = {
-            name: shared | {"examples": list(examples[roles.plain(name)].values())[:20]}
+            name: shared | {"examples": typical(examples[roles.plain(name)])}
             for name in _column_names(dialect, members[0], spelling)
         }
         if _needs_copy(dialect):
@@ -67,12 +71,15 @@ def read_delimited(
             for file in members:
                 folder, copy = _copy(root, file, dialect, scratch)
                 raw = load(_reader(root, file, dialect, notes, source), folder, [copy])
-                frames.append(_checked(raw.withColumn(FILE, F.lit(str(file))), dialect, notes))
+                raw = raw.withColumn(FILE, F.lit(str(file)))
+                frames.append(_checked(raw, dialect, notes, source))
         else:
             reader = _reader(root, members[0], dialect, notes, source)
             raw = load(reader, root, members, everything=len(members) == len(files))
-            frames.append(_checked(raw.withColumn(FILE, file_column(members)), dialect, notes))
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+            frames.append(
+                _checked(raw.withColumn(FILE, file_column(members)), dialect, notes, source)
+            )
+    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), list(groups)
 
 
 def _column_names(dialect: Dialect, file: Location, spelling: dict[str, str]) -> list[str]:
@@ -92,11 +99,6 @@ def _column_names(dialect: Dialect, file: Location, spelling: dict[str, str]) ->
         respell.get(roles.plain(name), name) if name else f"_c{place}"
         for place, name in enumerate(dialect.names)
     ]
-
-
-def _by_shape(values: Iterable[str | None]) -> dict[Any, str]:
-    """One value of each shape. From these, cleaning learns a column's spelling with no job."""
-    return {(text[0] == "0", text[:40].translate(_SHAPE)): text[:40] for text in values if text}
 
 
 def _reader(
@@ -121,19 +123,31 @@ def _reader(
     )
 
 
-def _checked(frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]]) -> DataFrame:
-    """Drop empty rows and repeats of the header. A row that Spark would misread stops the job."""
+def _checked(
+    frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]], source: Source
+) -> DataFrame:
+    """Drop empty rows and repeats of the header. A row that Spark would misread stops the job.
+
+    If the source allows bad rows, they stay, with FAULT and RAW.
+    """
     file, row = F.col(FILE), F.col(_MALFORMED)
-    width = f"' does not have {len(notes)} fields. Correct it, or check `delimiter`."
-    if not dialect.multiline:
-        width += " If a quoted field has a line break, set options = { multiLine = true }."
     cells = [F.col(quoted(name)) for name in notes]
+    content = F.concat_ws(dialect.delimiter, *cells)
     # Spark counts a row's fields only if the query uses every one of them, as this does.
     filled = F.coalesce(*cells).isNotNull()
-    keep = F.when(
-        row.isNotNull() & (filled | row.rlike(r"\w")),
-        refuse(file, ": the row '", F.substring(F.trim(row), 1, 200), width),
-    )
+    ragged = row.isNotNull() & (filled | row.rlike(r"\w"))
+    cure = "Correct it, or check `delimiter`."
+    if not dialect.multiline:
+        cure += " If a quoted field has a line break, set options = { multiLine = true }."
+    fault = F.when(ragged, f"does not have {len(notes)} fields")
+    # Among names, "Total" may be one more. Among numbers, codes and dates it is not.
+    if re.search(r"\d", "".join(next(iter(notes.values()))["examples"][:1])):
+        fault = fault.when(cells[0].isin(_TOTALS), "is a row of totals")
+    text = F.coalesce(F.trim(row), content)
+    said: list[str | Column] = [file, ": the row '", F.substring(text, 1, 200), "' ", fault, ". "]
+    refusal = refuse(*said, F.when(ragged, cure).otherwise("Remove it."), f" {ALLOW}")
+    keep = F.when(fault.isNotNull(), True if source.bad_rows else refusal)
+    marks = [fault.alias(FAULT), F.when(fault.isNotNull(), text).alias(RAW)]
     if dialect.multiline and len(cells) > 1:
         # A quote left open in the last column runs to the end of the file, and ends in a row.
         between = re.escape(dialect.delimiter)
@@ -143,7 +157,6 @@ def _checked(frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]
         unclosed = refuse(file, ": the value '", F.substring(cells[-1], 1, 100), advice)
         keep = keep.when(cells[-1].contains("\n") & cells[-1].rlike(a_row), unclosed)
     if dialect.unproven:
-        content = F.concat_ws(dialect.delimiter, *cells)
         advice = '\' is not UTF-8. Set `encoding`, for example to "cp1252".'
         garbled = refuse(file, ": the text '", F.substring(content, 1, 200), advice)
         keep = keep.when(content.contains("\ufffd"), garbled)
@@ -153,6 +166,7 @@ def _checked(frame: DataFrame, dialect: Dialect, notes: dict[str, dict[str, Any]
     return frame.where(keep.otherwise(filled)).select(
         *(F.col(quoted(name)).alias(name, metadata={NOTES: notes[name]}) for name in notes),
         *(quoted(name) for name in frame.columns if name not in (*notes, _MALFORMED)),
+        *(marks if source.bad_rows else []),
     )
 
 
@@ -183,7 +197,7 @@ def _as_utf8(file: Location, dialect: Dialect) -> Iterator[bytes]:
 
 
 def _local_scratch(file: Location) -> Location:
-    if not re.fullmatch(r"local(\[.*\])?", file.spark.sparkContext.master or ""):
+    if not file.spark.sparkContext._jsc.sc().isLocal():
         raise InputError(
             f"{file} has a title or is not UTF-8, so Spark needs a copy of it. "
             "Give a scratch folder that the executors can read."

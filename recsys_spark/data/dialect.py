@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ class Dialect:
     """One for each field of a row; "" where the header has none."""
     unproven: bool
     """Whether the sample was all ASCII, so that the rest may not be the UTF-8 it is taken for."""
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        line = self.title_lines + 1 if self.has_header else None
+        return {"encoding": self.encoding, "delimiter": self.delimiter, "header_line": line}
 
 
 def sniff(
@@ -119,8 +125,23 @@ def _encoding(sample: bytes, whole: bool) -> str:
     # The order matters: the library ranks by language, which ids and numbers do not have.
     for name in order:
         if name in possible:
+            if name == "cp1252":
+                _refuse_other_scripts(sample)
             return codecs.lookup(name).name
     raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Set `encoding` or `format`.")
+
+
+def _refuse_other_scripts(sample: bytes) -> None:
+    """Nearly any bytes decode as Windows-1252, but Cyrillic or Greek then make no words."""
+    from charset_normalizer import from_bytes
+
+    # Ids and numbers would drown the words, and an accent or two in a row is ordinary.
+    words = b" ".join(re.findall(rb"[\xa1-\xff]{4,}", sample)[:500])
+    if words and not from_bytes(words, cp_isolation=["cp1252"]):
+        raise InputError(
+            "it is not UTF-8, and makes no sense as Windows-1252. Set `encoding`, for example to "
+            '"cp1251" for Cyrillic, "cp1253" for Greek, or "cp1252" to insist.'
+        )
 
 
 def _separators(lines: list[str], source: Source) -> tuple[str, str]:

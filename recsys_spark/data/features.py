@@ -60,11 +60,7 @@ class Features:
     def keyed(self, role: str, conform: Callable[[DataFrame], DataFrame]) -> Features:
         """With a clean id column named `role`, and the default fields if none were named."""
         frame = conform(clean.keyed(self.frame, role))
-        for name in self.fields.declared:
-            column_named(frame, name)
-        return Features(
-            frame, **(dict(self.fields) if self.fields.declared else _guess(frame, role))
-        )
+        return Features(frame, **dict(chosen_fields(self.fields, frame, role)))
 
     def lists(self) -> list[tuple[str, Kind, float, Column]]:
         """Each field's name, kind and weight, and its values as an array of strings or doubles."""
@@ -73,7 +69,7 @@ class Features:
             "text": _texts,
             "categories": _labels,
             "numbers": lambda field: F.array(clean.number(frame, field.name)),
-            "vectors": _vector,
+            "vectors": to_vector,
         }
         found = [
             (name, kind, make(fields.Field(frame, column_named(frame, name))))
@@ -81,7 +77,8 @@ class Features:
             for name in getattr(chosen, kind)
         ]
         if chosen.flags:
-            flags = (_flag(fields.Field(frame, column_named(frame, name))) for name in chosen.flags)
+            names = (column_named(frame, name) for name in chosen.flags)
+            flags = (F.when(to_flag(fields.Field(frame, name)), name) for name in names)
             found.append(("flags", "categories", F.array(*flags)))
         return [(name, kind, chosen.weights.get(name, 1.0), value) for name, kind, value in found]
 
@@ -102,9 +99,16 @@ def column_named(frame: DataFrame, name: str) -> str:
     return found[0]
 
 
+def chosen_fields(given: Fields, frame: DataFrame, role: str) -> Fields:
+    """The given fields, which the frame must have, or else the default ones."""
+    for name in given.declared:
+        column_named(frame, name)
+    return given if given.declared else Fields.model_validate(_guess(frame, role))
+
+
 def _guess(frame: DataFrame, role: str) -> dict[str, list[str]]:
     words, vectors = [], []
-    for name in frame.columns:
+    for name in fields.data_columns(frame):
         field = fields.Field(frame, name)
         element = field.type.elementType if isinstance(field.type, ArrayType) else field.type
         # From a text file everything is a string, so the reader's sample tells what is words.
@@ -128,18 +132,20 @@ def _labels(field: fields.Field) -> Column:
     return F.split(F.array_join(_texts(field), "|"), r"\|")
 
 
-def _flag(field: fields.Field) -> Column:
+def to_flag(field: fields.Field) -> Column:
     text = F.lower(F.trim(field.value.cast("string")))
     off = field.blank | text.isin("0", "0.0", "false", "no")
     on = text.isin("1", "1.0", "true", "yes")
-    return F.when(on, field.name).when(~off, field.refuse("which is neither 0 nor 1."))
+    return (
+        F.when(on, True).when(off, False).otherwise(field.unreadable("which is neither 0 nor 1."))
+    )
 
 
-def _vector(field: fields.Field) -> Column:
+def to_vector(field: fields.Field) -> Column:
     if not (field.is_text or isinstance(field.type, ArrayType)):
         raise field.wrong_type("vectors, which are arrays of numbers")
     parsed = F.from_json(field.value, "array<double>") if field.is_text else field.value
     vector = parsed.cast("array<double>")
     finite = F.forall(vector, lambda x: x.isNotNull() & (F.abs(x) < 1e15))
-    bad = field.refuse("which is not a list of finite numbers.")
+    bad = field.unreadable("which is not a list of finite numbers.")
     return F.when(finite, vector).when(~field.blank, bad)

@@ -6,6 +6,7 @@ from contextlib import closing
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
+from recsys_spark.data.fields import quoted
 from recsys_spark.errors import InputError
 from recsys_spark.runtime.files import Location
 
@@ -23,6 +24,9 @@ _NOT_TABLES = {
     (b"\x1f\x8b",): "compressed with gzip. Add .gz to its name",
     (b"\xfd7zXZ", b"7z\xbc\xaf"): "an xz or 7z archive. Unpack it",
 }
+_INFERENCE = "spark.sql.sources.partitionColumnTypeInference.enabled"
+# Spark would turn the folder names 007 and 1e3 into numbers, and put a time in the session's zone.
+_SURVIVES_INFERENCE = r"0|-?[1-9]\d{0,17}|\d{4}-\d\d-\d\d|(?!NaN$|Infinity$)[^\d.+%-].*"
 
 
 def sample(file: Location, size: int) -> bytes:
@@ -74,9 +78,19 @@ def load(
     if keys:
         reader = reader.option("basePath", _base(root, files[0]))
     # Listing many names is a job, but given a folder Spark skips its plain subfolders.
-    if everything and root.exists() and all(len(_levels(root, f)) == len(keys) for f in files):
-        return reader.load(root.literal)
-    return reader.load([file.literal for file in files])
+    whole = everything and root.exists() and all(len(_levels(root, f)) == len(keys) for f in files)
+    values = {pair for file in files for pair in partitions(root, file).items()}
+    conf, before = root.spark.conf, root.spark.conf.get(_INFERENCE)
+    if not all(re.fullmatch(_SURVIVES_INFERENCE, value) for _, value in values):
+        conf.set(_INFERENCE, "false")
+    try:
+        frame = reader.load(root.literal if whole else [file.literal for file in files])
+    finally:
+        conf.set(_INFERENCE, str(before))
+    # PyArrow and pandas escape each byte of UTF-8, and Spark takes each for a character.
+    for key in {key for key, value in values if re.search("%[C-F][0-9A-F]%[89AB]", value)}:
+        frame = frame.withColumn(key, F.encode(quoted(key), "ISO-8859-1").cast("string"))
+    return frame
 
 
 def file_column(files: list[Location]) -> Column:

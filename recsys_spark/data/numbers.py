@@ -27,13 +27,13 @@ def to_number(
         return field.value.cast("double")
     if not (field.is_text or isinstance(field.type, NumericType)):
         raise field.wrong_type("numbers")
-    refusal = field.refuse(problem)
+    refusal = field.unreadable(problem)
     if not field.is_text:
         number = field.value.cast("double")
         return F.when(F.abs(number) >= math.inf, refusal).otherwise(number)  # NaN sorts last.
 
     fits = {mark: field.value.rlike(spelling) for mark, spelling in _SPELLING.items()}
-    mark = field.notes.get("decimal") or _decimal_mark(field)
+    mark = decimal_mark(field)
     if mark == ",":
         parsed = F.when(fits[","], _read(field, ","))
     else:
@@ -62,8 +62,10 @@ def _read(field: Field, mark: str) -> Column:
     return F.translate(F.regexp_replace(field.value, _GROUPING[mark], ""), ",", ".").cast("double")
 
 
-def _decimal_mark(field: Field) -> str | None:
-    """The mark that the reader's examples prove: "4,5" proves one, "1,234" and "5" prove none."""
+def decimal_mark(field: Field) -> str | None:
+    """The mark that is set, or that the examples prove: "4,5" proves one, "1,234" and "5" none."""
+    if "decimal" in field.notes:
+        return str(field.notes["decimal"])
     examples = field.notes.get("examples", [])
     fitting = [[m for m in _SPELLING if re.match(_SPELLING[m], text)] for text in examples]
     proven = {marks[0] for marks in fitting if len(marks) == 1}

@@ -1,6 +1,7 @@
 """A `Source` to a raw DataFrame whose mapped columns bear their roles' names."""
 
 import re
+from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -9,7 +10,7 @@ from pyspark.sql import functions as F
 
 from recsys_spark.data import folders, roles
 from recsys_spark.data.delimited import read_delimited
-from recsys_spark.data.fields import FILE, NOTES, quoted
+from recsys_spark.data.fields import FAULT, FILE, NOTES, RAW, data_columns, quoted
 from recsys_spark.data.source import Source
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.runtime.files import Location
@@ -26,22 +27,34 @@ def read(spark: SparkSession, source: Source, scratch: Location | None = None) -
     `scratch` takes copies of text that Spark cannot read as it is, and must outlive the frame.
     A local session can do without.
     """
+    if source.bad_rows:
+        raise ConfigError("`bad_rows` needs a job, whose run directory takes the rows left out.")
+    return read_with_layout(spark, source, scratch)[0]
+
+
+def read_with_layout(
+    spark: SparkSession, source: Source, scratch: Location | None
+) -> tuple[DataFrame, dict[str, Any]]:
+    """Also how it is stored. If the source allows bad rows, FAULT and RAW may mark some."""
     try:
-        frame = _load(spark, source, scratch)
+        frame, layout = _load(spark, source, scratch)
     except (PySparkException, Py4JJavaError) as error:
         name = source.path or source.table or f"the {source.format} source"
         # The cause is left off because it may quote the options.
         raise InputError(
             _without_secrets(f"Cannot read {name}: {_reason(error)}", source)
         ) from None
-    return _with_roles(frame, source)
+    return _with_roles(frame, source), layout
 
 
-def _load(spark: SparkSession, source: Source, scratch: Location | None) -> DataFrame:
+def _load(
+    spark: SparkSession, source: Source, scratch: Location | None
+) -> tuple[DataFrame, dict[str, Any]]:
     if source.path is None:
         _refuse_text_settings(source)
         reader = spark.read.options(**source.options)
-        return reader.table(source.table) if source.table else reader.load(format=source.format)
+        frame = reader.table(source.table) if source.table else reader.load(format=source.format)
+        return frame, {"format": source.format or "table"}
 
     root = Location(spark, source.path)
     kind = source.format and source.format.lower()
@@ -51,7 +64,7 @@ def _load(spark: SparkSession, source: Source, scratch: Location | None) -> Data
     if kind and kind not in _FILE_FORMATS:
         _refuse_text_settings(source)
         frame = spark.read.format(kind).options(**source.options).load(root.uri)
-        return frame.withColumn(FILE, F.lit(str(root)))
+        return frame.withColumn(FILE, F.lit(str(root))), {"format": kind}
 
     files = root.data_files()
     if not files:
@@ -61,20 +74,29 @@ def _load(spark: SparkSession, source: Source, scratch: Location | None) -> Data
             else f"{root} does not exist. Check `path`."
         )
     kind = kind or folders.format_of(files)
+    layout = {"format": kind, "files": len(files)}
     if kind == "csv":
-        return read_delimited(root, files, source, scratch)
+        frame, dialects = read_delimited(root, files, source, scratch)
+        distinct = {str(each.facts): each.facts for each in dialects}
+        return frame, layout | {"dialects": list(distinct.values())}
 
     _refuse_text_settings(source)
     reader = spark.read.format(kind).options(mergeSchema=True, mode="FAILFAST")
     if kind == "json":
-        reader = reader.option("multiLine", folders.sample(files[0], 64).lstrip().startswith(b"["))
+        is_array = folders.sample(files[0], 64).lstrip().startswith(b"[")
+        reader = reader.option("multiLine", is_array)
+        if source.bad_rows and not is_array:
+            reader = reader.options(mode="PERMISSIVE", columnNameOfCorruptRecord=RAW)
     if kind == "parquet":
         # Without this, Spark refuses the nanosecond times that pandas writes. It has no option.
         spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
     frame = folders.load(reader.options(**source.options), root, files)
     if not frame.columns:
         raise InputError(f"{root} is empty.")
-    return frame.withColumn(FILE, folders.file_column(files))
+    frame = frame.withColumn(FILE, folders.file_column(files))
+    if RAW in frame.columns:
+        frame = frame.withColumn(FAULT, F.when(F.col(RAW).isNotNull(), "is not a JSON record"))
+    return frame, layout
 
 
 def _refuse_text_settings(source: Source) -> None:
@@ -88,9 +110,7 @@ def _refuse_text_settings(source: Source) -> None:
 
 def _with_roles(frame: DataFrame, source: Source) -> DataFrame:
     """Apply `columns`, and note in each column what cleaning needs to know of the source."""
-    if not (source.columns or source.decimal or source.time_format):
-        return frame
-    headers = [name for name in frame.columns if name != FILE]
+    headers = data_columns(frame)
     renamed: dict[str, str] = {}
     for role, header in source.columns.items():
         found = roles.only(roles.matching(headers, header), role) if header else None

@@ -43,6 +43,10 @@ class Source(Settings):
     time_format: str | None = None
     """A Spark pattern such as "d/M/yyyy H:mm"; or a unit: "s", "ms", "us", "ns", "serial"."""
 
+    bad_rows: float = Field(default=0, ge=0, lt=1)
+    """The share of rows that may be unreadable, such as 0.001. They are left out, and written to
+    the run's bad_rows folder with the reason."""
+
     _borrowed: bool = PrivateAttr(default=False)
 
     @property
@@ -51,8 +55,11 @@ class Source(Settings):
         return self._borrowed
 
     def like(self, path: str | Path) -> Self:
-        """Another file, read as this one is. It may have fewer columns, or another format."""
-        changes: dict[str, Any] = {"path": str(path), "table": None}
+        """Another file, read as this one is. It may have fewer columns, or another format.
+
+        It may have no bad rows: a pair lost from a table of exclusions would be served.
+        """
+        changes: dict[str, Any] = {"path": str(path), "table": None, "bad_rows": 0}
         if not self.path or PurePath(self.path).suffix != PurePath(path).suffix:
             keeps_options = self.path and self.format in (None, "csv")
             changes |= {"format": None, "options": self.options if keeps_options else {}}

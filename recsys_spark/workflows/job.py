@@ -13,8 +13,10 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark import __version__
 from recsys_spark.config import Config
+from recsys_spark.data import bad_rows
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.data.read import read
+from recsys_spark.data.meaning import interpret
+from recsys_spark.data.read import read_with_layout
 from recsys_spark.data.source import Source
 from recsys_spark.runtime.failures import input_errors
 from recsys_spark.runtime.files import Location
@@ -22,6 +24,7 @@ from recsys_spark.runtime.workspace import Workspace
 from recsys_spark.storage import postgres, runs, secrets
 from recsys_spark.storage.lock import locked
 from recsys_spark.storage.publishing import switch
+from recsys_spark.workflows import inputs
 from recsys_spark.workflows.progress import Progress
 
 
@@ -37,6 +40,7 @@ class Job:
         """Whether the run asks to be published. The record tells whether it was."""
         self.activity = np.zeros(0, int)
         """Recent pairs by the hour, for the gate."""
+        self._frames: dict[str, DataFrame] = {}
         self._cleanup = ExitStack()
         root = config.runtime.scratch or self.run.folder.uri
         self._runtime = config.runtime.model_copy(update={"scratch": root})
@@ -61,19 +65,46 @@ class Job:
         self.record["notes"].append(text)
 
     def read(self, table: str | Source | None) -> DataFrame:
-        """A path is read as the interactions are."""
+        """A table of the config. The record says how it was understood.
+
+        A path is read as the interactions are.
+        """
+        assert table is not None
+        key = inputs.key_of(self.config, table)
         if isinstance(table, str):
             assert self.config.interactions is not None
-            table = self.config.interactions.like(table)
-        assert table is not None
+            model = self.config.interactions
+            if role := inputs.id_role(key):
+                # A list of ids has a layout of its own, but may name its column as they do.
+                header = {each: name for each, name in model.columns.items() if each == role}
+                model = Source(path=table, columns=header)
+            table = model.like(table)
+        if key not in self._frames:
+            self._frames[key] = self._open(key, self._today(table))
+        return self._frames[key]
+
+    def _open(self, key: str, source: Source) -> DataFrame:
+        frame, layout = read_with_layout(self.spark, source, self.scratch)
+        frame, meaning = interpret(frame, source, inputs.id_role(key))
+        place = source.path or source.table
+        facts = {"source": place and secrets.masked(place)} | layout | meaning.facts
+        if source.bad_rows:
+            folder = self.run.folder / inputs.BAD_ROWS / key
+            frame, facts["bad_rows"] = bad_rows.set_aside(
+                frame, meaning.uses, source.bad_rows, self.scratch / f"rows-{key}", folder
+            )
+        self.record.setdefault("inputs", {})[key] = facts
+        return frame
+
+    def _today(self, table: Source) -> Source:
+        """With its dates and secrets filled in."""
         dated = self.config.dated
         options = {k: dated(v) if isinstance(v, str) else v for k, v in table.options.items()}
         if str(options.get("url")).startswith(postgres.URL):
             # Without a fetch size, the driver holds a whole partition in memory.
             options = {"driver": postgres.DRIVER, "fetchsize": "10000"} | options
         names = {key: dated(name) for key in ("path", "table") if (name := getattr(table, key))}
-        today = table.model_copy(update={"options": secrets.resolve(options), **names})
-        return read(self.spark, today, self.scratch)
+        return table.model_copy(update={"options": secrets.resolve(options), **names})
 
     def pack(self, interactions: DataFrame, *, plain: bool = False) -> Dataset:
         """A data set that closes with the job. A `plain` one has no side tables or filters."""

@@ -2,13 +2,15 @@ import gzip
 import io
 import random
 import traceback
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet
 import pytest
 
+from recsys_spark import Dataset
 from recsys_spark.data import clean, delimited
 from recsys_spark.data.read import read
 from recsys_spark.data.source import Source
@@ -17,6 +19,7 @@ from recsys_spark.runtime.failures import input_errors
 from recsys_spark.runtime.files import Location
 
 NAMES = ["user_id", "item_id", "rating", "timestamp"]
+HEADERS = [NAMES, ["User ID", "movieId", "RATING", "Date"]]
 
 
 @pytest.fixture
@@ -47,20 +50,10 @@ def short_sample(monkeypatch):
     return "user,item,note\n" + "1,2,x\n" * 100
 
 
-def spelled(rows, rng):
+def spelled(rows, rng, header, suffix, decimal, time):
     """The rows as bytes and a file name, in a random combination of ordinary forms."""
     delimiter = rng.choice([",", ";", "\t", "|", " ", "::"])
-    decimal, ending = rng.choice(".,"), rng.choice(["\n", "\r\n", "\r"])
-    time = rng.choice(
-        [
-            lambda t: t,
-            lambda t: t * 1000,
-            lambda t: datetime.fromtimestamp(t, UTC).isoformat(),
-            lambda t: datetime.fromtimestamp(t, UTC).strftime("%d.%m.%Y %H:%M:%S"),
-        ]
-    )
-    note, suffix = rng.choice(["fine", 'a "b",\nc; d']), rng.choice(["", ".0"])
-    header = rng.choice([NAMES, ["User ID", "movieId", "RATING", "Date"]])
+    ending, note = rng.choice(["\n", "\r\n", "\r"]), rng.choice(["fine", 'a "b",\nc; d'])
     table = [[*header, "note"]]
     table += [[u + suffix, i, str(r).replace(".", decimal), time(t), note] for u, i, r, t in rows]
     order = rng.sample(range(5), 5)
@@ -80,15 +73,82 @@ def quoted(cell, delimiter):
     return '"' + cell.replace('"', '""') + '"' if delimiter in cell or '"' in cell else cell
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_ordinary_forms_give_the_same_rows(load, write, seed):
-    rng = random.Random(seed)
-    items = ["007", "7", "NA", "null", "Zoë€", "#1"]
+TIMES = [
+    lambda t: t,
+    lambda t: t * 1000,
+    lambda t: datetime.fromtimestamp(t, timezone(timedelta(hours=5.5))).isoformat(),
+    *(
+        lambda t, form=form: datetime.fromtimestamp(t, UTC).strftime(form)
+        for form in ("%F %T", "%d.%m.%Y %T", "%d/%m/%Y %T", "%m/%d/%Y %I:%M:%S %p", "%d-%b-%Y %T")
+    ),
+]
+
+
+def as_table(rows, unit="s"):
+    table = pa.table(list(zip(*rows, strict=True)), NAMES)
+    times = table["timestamp"].cast(pa.timestamp("s")).cast(pa.timestamp(unit))
+    return table.set_column(3, "timestamp", times)
+
+
+def contents(frame):
+    """All that models see of a data set."""
+    with Dataset(frame) as data:
+        (history,) = data.everyone.histories.collect()
+        columns = {name: values.tolist() for name, values in history.columns.items()}
+        ids = history.ids.to_pylist(), data.catalogue.value.to_pylist()
+        return data.counts, data.period, ids, history.seen.toarray().tolist(), columns
+
+
+@pytest.fixture(scope="module")
+def plain(spark, tmp_path_factory):
+    """Rows, and the contents of their data set from a clean file."""
+    rng, items = random.Random(0), ["007", "7", "NA", "null", "Zoë€", "#1"]
     rows = [
-        (str(user), rng.choice(items), rng.randint(1, 10) / 2, rng.randint(10**9, 2 * 10**9))
-        for user in range(12)
+        (str(n // 2), rng.choice(items), rng.randint(1, 10) / 2, rng.randint(10**9, 2 * 10**9))
+        for n in range(24)
     ]
-    assert load(write(*spelled(rows, rng))) == sorted(rows)
+    path = tmp_path_factory.mktemp("plain") / "ratings.parquet"
+    pa.parquet.write_table(as_table(rows), path)
+    return rows, contents(read(spark, Source(path=path)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ordinary_forms_give_the_same_dataset(spark, plain, write, tmp_path, seed):
+    rng, (rows, expected) = random.Random(seed), plain
+    rows = rng.sample(rows, len(rows))
+    if seed >= len(TIMES) + 2:
+        table = as_table(rows, rng.choice(["ms", "us", "ns"]))
+        pa.parquet.write_to_dataset(table, tmp_path, partition_cols=["item_id"])
+    else:
+        # The files of a folder differ in all but how they spell values.
+        values = rng.choice(["", ".0"]), rng.choice(".,"), TIMES[seed % len(TIMES)]
+        folders, header = rng.choice([[""], ["a", "b/c"], ["day=1", "day=2"]]), rng.choice(HEADERS)
+        for number, folder in enumerate(folders):
+            content, name = spelled(rows[number :: len(folders)], rng, header, *values)
+            write(content, Path(folder, name))
+    assert contents(read(spark, Source(path=tmp_path))) == expected
+
+
+def test_partition_values_keep_their_spelling(load, tmp_path):
+    for name, users in {"text": ["007", "7"], "numbers": [7, 8]}.items():
+        table = pa.table({"user": users, "item": ["a", "b"]})
+        pa.parquet.write_to_dataset(table, tmp_path / name, partition_cols=["user"])
+        assert load(tmp_path / name) == list(zip(users, "ab", strict=True))
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Война и мир. Анна Каренина. Преступление и наказание", "cp1251"),
+        ("Καλημέρα", "cp1253"),
+        ("千と千尋", "euc_jp"),
+    ],
+)
+def test_other_scripts_do_not_pass_for_windows_1252(load, write, word, encoding):
+    path = write(f"user,item\n1,{word}\n".encode(encoding))
+    with pytest.raises(InputError, match="Set `encoding`"):
+        load(path)
+    assert load(path, encoding=encoding) == [("1", word)]
 
 
 def test_clean_text_and_clean_frames_cost_no_job(spark, write):
@@ -112,6 +172,8 @@ def test_clean_text_and_clean_frames_cost_no_job(spark, write):
         ("User ID,Item ID\nAnn B Lee,Tin Cup\n", {}, [("Ann B Lee", "Tin Cup")]),
         ("user~~item\na~~b\n", {"delimiter": "~~"}, [("a", "b")]),
         ("user,item\nя,b\n".encode("cp1251"), {"encoding": "cp1251"}, [("я", "b")]),
+        ("user,item\nAnn,b\nTotal,c\n", {}, [("Ann", "b"), ("Total", "c")]),
+        ("user,item\nJyväskylä,Hääyö\n".encode("cp1252"), {}, [("Jyväskylä", "Hääyö")]),
         ("user,item\na,b\0c\n", {}, [("a", "b\0c")]),
         ("user;item;count\na;b;1.200\n", {"decimal": ","}, [("a", "b", 1200)]),
         ("user,item,date\na,b,2/1/70\n", {"time_format": "d/M/yy"}, [("a", "b", 3155846400)]),
@@ -133,6 +195,8 @@ def test_text(load, write, content, settings, expected):
         ("user,item,x\n1,2,3\n1,2,3,4\n1,2,3\n", {}, "'1,2,3,4' does not have 3 fields"),
         ("user,item,x\n1,2,3\n1,2\n1,2,3\n", {}, "'1,2' does not have 3 fields"),
         ('user,item\n1,"a\n2,b\n3,c\n', {}, "quote is left open"),
+        ("user,item,n\n1,2,3\n4,5,6\nTotal,2,9\n", {}, "'Total,2,9' is a row of totals.*bad_rows"),
+        ("user,item,date\n1,2,1700000000\n1,2,n/a\n", {}, "'n/a'.*bad_rows"),
         ("user,item,item\n1,2,3\n", {}, "two columns of one name"),
         ("user,item,N\n1,2,many\n", {"columns": {"weight": "N"}}, "'N' has the value 'many'"),
         ("user,item,Nr\n1,2,3\n", {"columns": {"weight": "Nrs"}}, "Did you mean 'Nr'"),
@@ -248,27 +312,27 @@ def test_a_password_reaches_no_error(spark):
     assert password not in "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize(
-    ("path", "names", "role", "rows"),
-    [
-        ("ml-100k/u.data", NAMES, None, 100_000),
-        ("ml-100k/u[1-5ab].test", NAMES, None, 5 * 20_000 + 2 * 9_430),
-        ("ml-100k/u[1-5ab].base", NAMES, None, 5 * 80_000 + 2 * 90_570),
-        ("ml-100k/u.item", ["item_id", "title", "..."], "item_id", 1_682),
-        ("ml-100k/u.user", ["user_id", "..."], "user_id", 943),
-        ("ml-1m/ratings_notime.dat", NAMES[:3], None, 1_000_209),
-        ("ml-1m/movies.dat", ["item_id", "title", "genres"], "item_id", 3_883),
-        ("ml-1m/users.dat", ["user_id", "..."], "user_id", 6_040),
-        ("ml-latest-small/ratings.csv", None, None, 100_836),
-        ("ml-latest-small/tags.csv", None, None, 3_683),
-        ("ml-latest-small/movies.csv", None, "item_id", 9_742),
-        ("ml-latest-small/links.csv", None, "item_id", 9_742),
-        ("gowalla/*.csv", None, None, 810_128 + 217_242),
-        ("online-retail/*.gz", None, None, 541_909),
-        ("amazon-magazines/*.csv", ["item_id", "user_id", *NAMES[2:]], None, 546),
-        ("amazon-magazines/*.json.gz", None, "item_id", 3_385),
-    ],
-)
+PUBLIC = [
+    ("ml-100k/u.data", NAMES, None, 100_000),
+    ("ml-100k/u[1-5ab].test", NAMES, None, 5 * 20_000 + 2 * 9_430),
+    ("ml-100k/u[1-5ab].base", NAMES, None, 5 * 80_000 + 2 * 90_570),
+    ("ml-100k/u.item", ["item_id", "title", "..."], "item_id", 1_682),
+    ("ml-100k/u.user", ["user_id", "..."], "user_id", 943),
+    ("ml-1m/ratings_notime.dat", NAMES[:3], None, 1_000_209),
+    ("ml-1m/movies.dat", ["item_id", "title", "genres"], "item_id", 3_883),
+    ("ml-1m/users.dat", ["user_id", "..."], "user_id", 6_040),
+    ("ml-latest-small/ratings.csv", None, None, 100_836),
+    ("ml-latest-small/tags.csv", None, None, 3_683),
+    ("ml-latest-small/movies.csv", None, "item_id", 9_742),
+    ("ml-latest-small/links.csv", None, "item_id", 9_742),
+    ("gowalla/*.csv", None, None, 810_128 + 217_242),
+    ("online-retail/*.gz", None, None, 541_909),
+    ("amazon-magazines/*.csv", ["item_id", "user_id", *NAMES[2:]], None, 546),
+    ("amazon-magazines/*.json.gz", None, "item_id", 3_385),
+]
+
+
+@pytest.mark.parametrize(("path", "names", "role", "rows"), PUBLIC)
 def test_public_data_sets_load(spark, real_data, path, names, role, rows):
     raw = read(spark, Source(path=real_data / path, names=names))
     frame = clean.keyed(raw, role) if role else clean.interactions(raw)
@@ -276,6 +340,13 @@ def test_public_data_sets_load(spark, real_data, path, names, role, rows):
     counts = frame.agg(dict.fromkeys([role] if role else frame.columns, "count")).first()
     without_customer = 135_080 if "retail" in path else 0
     assert (max(counts), min(counts)) == (rows, rows - without_customer)
+
+
+def test_no_public_table_goes_untested(real_data):
+    tested = {file for path, *_ in PUBLIC for file in real_data.glob(path)}
+    folders = {file.parent for file in tested}
+    others = {file.name for folder in folders for file in folder.iterdir() if file not in tested}
+    assert others <= {"README", "README.txt", "u.info", "u.genre", "u.occupation"}
 
 
 def test_a_late_open_quote_swallows_no_rows(spark, tmp_path):

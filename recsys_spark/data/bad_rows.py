@@ -1,0 +1,82 @@
+"""Sets aside the rows that cannot be read, where a source allows a share of them."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import NullType
+
+from recsys_spark.data.features import to_flag, to_vector
+from recsys_spark.data.fields import FAULT, FILE, RAW, Field, data_columns, quoted
+from recsys_spark.data.numbers import to_number
+from recsys_spark.data.times import with_seconds
+from recsys_spark.errors import InputError
+from recsys_spark.runtime.files import Location
+from recsys_spark.schema import RATING, TIMESTAMP, WEIGHT
+
+_TRIAL = "_trial"
+_READERS = {
+    **dict.fromkeys([RATING, WEIGHT, "numbers"], (to_number, "a finite number")),
+    "flags": (to_flag, "0 or 1"),
+    "vectors": (to_vector, "a list of finite numbers"),
+    TIMESTAMP: (None, "a time like the others"),
+}
+
+
+def set_aside(
+    frame: DataFrame, uses: dict[str, list[str]], share: float, snapshot: Location, folder: Location
+) -> tuple[DataFrame, dict[str, Any]]:
+    """The good rows, and what the manifest says of the bad ones, which go to `folder`.
+
+    Both come from one `snapshot`, so no row is in both or neither if the source changes.
+    """
+    kept = [field for field in frame.schema if field.name not in (FAULT, RAW)]
+    cells = [Field(frame, name) for name in data_columns(frame)]
+    as_json = F.to_json(F.struct(*(cell.value.alias(cell.header) for cell in cells)))
+    frame = _marked(frame, uses)
+    # Parquet takes neither any name nor a column of no type.
+    stored = (
+        F.col(quoted(f.name)).cast("string" if f.dataType == NullType() else f.dataType)
+        for f in kept
+    )
+    frame = frame.select(
+        *(column.alias(f"c{place}", metadata={}) for place, column in enumerate(stored)),
+        (F.col(FILE) if FILE in frame.columns else F.lit("")).alias("file"),
+        F.col(FAULT).alias("reason"),
+        F.when(F.col(FAULT).isNotNull(), F.coalesce(RAW, as_json)).alias("row"),
+    )
+    frame.write.parquet(snapshot.uri)
+    frame = snapshot.spark.read.schema(frame.schema).parquet(snapshot.literal)
+
+    bad = frame.where(F.col("reason").isNotNull()).select(
+        F.regexp_replace("file", r"(://[^/:@]*:)[^/@]*@", "$1***@").alias("file"), "reason", "row"
+    )
+    total, count = frame.agg(F.count("*"), F.count("reason")).collect()[0]
+    facts: dict[str, Any] = {"count": count, "of": total}
+    if count:
+        file, reason, row = bad.take(1)[0]
+        facts["example"] = f"the row '{row[:200]}' {reason}"
+        if count / total > share:
+            raise InputError(
+                f"{file or folder.name}: {facts['example']}. In all, {count:,} of {total:,} rows "
+                f"are bad, a share of {count / total:.3g}, and `bad_rows` allows {share:g}."
+            )
+        bad.write.json(folder.uri)
+    columns = (F.col(f"c{at}").alias(f.name, metadata=f.metadata) for at, f in enumerate(kept))
+    return frame.where(F.col("reason").isNull()).select(*columns), facts
+
+
+def _marked(frame: DataFrame, uses: dict[str, list[str]]) -> DataFrame:
+    """With each row's first FAULT, found by the very expressions that cleaning will use."""
+    for name in {FAULT, RAW} - set(frame.columns):
+        frame = frame.withColumn(name, F.lit(None).cast("string"))
+    for use, (reader, wanted) in _READERS.items():
+        for name in uses.get(use, []):
+            field = Field(frame, name)
+            frame = frame.select("*", field.noted(_TRIAL, lenient=True))
+            trial = Field(frame, _TRIAL)
+            frame = frame.withColumn(_TRIAL, reader(trial)) if reader else with_seconds(trial)
+            failed = ~field.blank & trial.value.isNull()
+            reason = F.when(failed, f"has a value in '{field.header}' that is not {wanted}")
+            frame = frame.withColumn(FAULT, F.coalesce(FAULT, reason)).drop(_TRIAL)
+    return frame

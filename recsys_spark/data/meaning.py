@@ -1,0 +1,55 @@
+"""What each column of a raw table is taken for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from recsys_spark.data import clean, times
+from recsys_spark.data.features import Fields, chosen_fields, column_named
+from recsys_spark.data.fields import Field, data_columns, quoted
+from recsys_spark.data.numbers import decimal_mark
+from recsys_spark.data.source import Source
+from recsys_spark.schema import RATING, TIMESTAMP, WEIGHT
+
+_KINDS = ("text", "categories", "flags", "numbers", "vectors")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    uses: dict[str, list[str]]
+    """The frame's columns for each role, and for each kind of feature."""
+    facts: dict[str, Any]
+    """The same under the source's own headers, with how numbers and times are written."""
+
+
+def interpret(frame: DataFrame, source: Source, role: str | None) -> tuple[DataFrame, Meaning]:
+    """`role` is that of the table's id, or None for a table of user-item pairs.
+
+    The frame comes back with its form of time noted, so that cleaning need not look again.
+    """
+    if role is None:
+        uses = {each: [name] for each, name in clean.role_columns(frame).items()}
+    else:
+        key = clean.key_column(frame, role)
+        uses = {role: [key]}
+        if isinstance(source, Fields):
+            table = frame.withColumnRenamed(key, role)
+            chosen = chosen_fields(source, table, role)
+            for kind in _KINDS:
+                if names := [column_named(table, name) for name in getattr(chosen, kind)]:
+                    uses[kind] = [key if name == role else name for name in names]
+
+    fields = {name: Field(frame, name) for name in data_columns(frame)}
+    used = {name for names in uses.values() for name in names}
+    facts: dict[str, Any] = {
+        "columns": {use: [fields[name].header for name in names] for use, names in uses.items()},
+        "ignored": [field.header for name, field in fields.items() if name not in used],
+    }
+    numbers = [fields[name] for use in (RATING, WEIGHT, "numbers") for name in uses.get(use, [])]
+    facts["decimal"] = {f.header: mark for f in numbers if f.is_text and (mark := decimal_mark(f))}
+    for name in uses.get(TIMESTAMP, []):
+        facts["time_format"] = times.form(fields[name])
+        noted = fields[name].noted(name, time_form=facts["time_format"])
+        frame = frame.select([noted if each == name else quoted(each) for each in frame.columns])
+    return frame, Meaning(uses, facts)

@@ -1,0 +1,63 @@
+"""Reads all that a run would read, and trains nothing."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recsys_spark.config import Config
+from recsys_spark.data import clean
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.encoding import describe
+from recsys_spark.schema import ITEM, USER
+from recsys_spark.workflows import inputs, steps
+from recsys_spark.workflows.job import Job
+from recsys_spark.workflows.measure import measure
+from recsys_spark.workflows.summary import printable
+
+
+def stands_for(config: Config) -> str:
+    """The job whose needs the config must meet. One with no model to serve is for training."""
+    return "run" if config.recommend.model or len(config.models) == 1 else "train"
+
+
+def check(job: Job) -> list[str]:
+    """Say how each table is understood, and find what would stop a run. Trains nothing."""
+    config = job.config
+    data = steps.load(job)
+    with job.progress.step("check"):
+        for algorithm in config.models.values():
+            algorithm.check(data)
+        _read_features(data)
+        sizes = {key: _size(job.read(table), key) for key, table in inputs.tables(config)}
+        _apply_rules(job, data)
+    if config.evaluate:
+        job.config = config.model_copy(update={"models": {}})
+        measure(job)
+
+    lines = []
+    for key, facts in job.record["inputs"].items():
+        lines += [*inputs.table_lines(key, facts, kept=False), f"  {sizes[key]}"]
+    return printable([*lines, *(f"Note: {note}" for note in job.record["notes"])])
+
+
+def _read_features(data: Dataset) -> None:
+    for users in None, data.audience(None):
+        describe(data, users).vocabulary(1)
+
+
+def _apply_rules(job: Job, data: Dataset) -> None:
+    wanted, rules = job.config.recommend.users, steps.read_rules(job)
+    users = None if wanted is None else job.read(wanted)
+    rules.for_users(data, data.audience(users), explain=False).map(lambda _: None).collect()
+    rules.pinned_items(data)
+
+
+def _size(frame: DataFrame, key: str) -> str:
+    role = inputs.id_role(key)
+    frame = clean.keyed(frame, role) if role else clean.interactions(frame)
+    ids = [role] if role else [USER, ITEM]
+    no_id = F.greatest(F.lit(False), *(F.col(name).isNull() for name in ids))
+    counted = (F.count_distinct(F.when(~no_id, F.col(name))) for name in ids)
+    rows, lacking, *distinct = frame.agg(F.count("*"), F.count_if(no_id), *counted).collect()[0]
+    found = (f"{n:,} {name.removesuffix('_id')}s" for n, name in zip(distinct, ids, strict=True))
+    skipped = f"; {lacking:,} rows have no id and are skipped" * bool(lacking)
+    return f"{rows:,} rows: {', '.join(found)}{skipped}"

@@ -1,0 +1,94 @@
+"""What jobs say of their tables, the rows that they leave out, and `check`."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from recsys_spark.cli import main
+from tests.workflows.outputs import read
+
+CHEAP = "models.m.algorithm=popularity"
+GOOD = "".join(f"{n % 5}.0;i{n % 7};{n % 4},5;{13 + n % 9}/01/2024;x\n" for n in range(20))
+BAD = {
+    "1.0;i1;2": "does not have 5 fields",
+    "1.0;i1;2;13/01/2024;x;y": "does not have 5 fields",
+    "1.0;i1;five;13/01/2024;x": "'Stars' that is not a finite number",
+    "1.0;i1;Infinity;13/01/2024;x": "'Stars' that is not a finite number",
+    "1.0;i1;2;01/45/2024;x": "'Date' that is not a time",
+    "Total;7;50;;": "is a row of totals",
+}
+
+
+def test_bad_rows_are_set_aside_up_to_their_share(job):
+    Path("sheet.csv").write_text(f"Sales\nUser;SKU;Stars;Date;Note\n{GOOD}" + "\n".join(BAD))
+    command = "train --interactions sheet.csv"
+    assert "`bad_rows`" in job(command, CHEAP, status=2)
+    assert "6 of 26 rows are bad" in job(command, CHEAP, "interactions.bad_rows=0.2", status=2)
+    assert not list(Path("out/runs").iterdir())
+
+    run = job(command, CHEAP, "interactions.bad_rows=0.25")
+    lines = [
+        x for f in run.glob("bad_rows/interactions/*.json") for x in f.read_text().splitlines()
+    ]
+    rows = list(map(json.loads, lines))
+    assert all(why in row["reason"] for row, why in zip(rows, BAD.values(), strict=True))
+    assert rows[0]["row"] == "1.0;i1;2" and rows[0]["file"].endswith("sheet.csv")
+    assert json.loads(rows[2]["row"])["Stars"] == "five"
+
+    manifest = read(run, "manifest.json")
+    facts = manifest["inputs"]["interactions"]
+    assert manifest["counts"].items() >= {"rows": 20, "users": 5, "items": 7}.items()
+    assert facts["bad_rows"]["count"] == 6 and facts["ignored"] == ["Note"]
+    assert facts["dialects"] == [{"encoding": "utf-8", "delimiter": ";", "header_line": 2}]
+    manual = (Path(__file__).parents[2] / "docs/input.md").read_text()
+    assert manual.split("```text\n")[1].split("```")[0] in job.said
+
+
+def test_check_describes_every_table_and_leaves_no_run(job):
+    Path("items.jsonl").write_text(
+        '{"id": "1", "title": "Tea", "price": "2", "new": "1", "shelf": 4}\n{"id": "2", "ti\n'
+        '{"id": "3", "price": "free"}\n{"id": "4", "new": "maybe"}\n'
+    )
+    Path("some.csv").write_text("user,item\n0,1\n0,2\n,3\n")
+    settings = [
+        "items={path='items.jsonl', text='title', numbers='price', flags='new', bad_rows=0.8}",
+        *("evaluate.test=some.csv", "recommend.users=some.csv"),
+    ]
+    job("check --interactions ratings.csv", *settings)
+    said = job.printed.replace("\n  ", " ").splitlines()
+    tables = dict(line.split(": ", 1) for line in said)
+    assert (
+        "times: epoch" in tables["interactions"] and "60 users, 40 items" in tables["interactions"]
+    )
+    assert "text = 'title'" in tables["items"] and "not features: 'shelf'" in tables["items"]
+    assert "Left out 3 of 4" in tables["items"] and tables["items"].endswith("1 rows: 1 items")
+    assert "3 rows: 1 users, 2 items; 1 rows have no id" in tables["evaluate.test"]
+    assert "item_id" not in tables["recommend.users"]
+    assert not list(Path("out/runs").iterdir()) and "train" not in job.said
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["items={path='side.csv', numbers='price'}"], "'price' has the value 'free'"),
+        (["users={path='side.csv', flags='price'}"], "neither 0 nor 1"),
+        (["items.path=side.csv", "recommend.where=stock > 0"], "stock"),
+        (["evaluate={split='time', at=2001-01-01}"], "In the training set"),
+    ],
+)
+def test_check_meets_what_would_stop_a_run(job, settings, message):
+    Path("side.csv").write_text("id,price\n1,1\n2,free\n")
+    assert message in job("check --interactions ratings.csv", CHEAP, *settings, status=2)
+
+
+def test_help_lists_the_keys_of_that_job(capsys):
+    def shown(name):
+        with pytest.raises(SystemExit):
+            main([name, "--help"])
+        return " ".join(capsys.readouterr().out.split())
+
+    run, train, runs = map(shown, ["run", "train", "runs"])
+    assert "k = 10 The length of each list." in run and "[gate]" in run
+    assert "bad_rows = 0" in train and "rank = " in train and "[recommend]" not in train
+    assert 'output = "out"' in runs and "[interactions]" not in runs
