@@ -1,6 +1,7 @@
 """The command line, for `recsys-spark JOB` and for `spark-submit jobs/JOB.py` alike."""
 
 import argparse
+import logging
 import signal
 import sys
 import traceback
@@ -21,6 +22,9 @@ from recsys_spark.workflows.summary import printable, summary
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 done, 2 bad config or input, 3 held back by the gate, 1 anything else."""
     options = _parser().parse_args(arguments)
+    # PySpark 4 logs a stack trace even for an error that is then told in plain words.
+    for name in "SQLQueryContextLogger", "DataFrameQueryContextLogger":
+        logging.getLogger(name).disabled = True
     # A scheduler stops a job with SIGTERM. As an exception, it lets the job clean up.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, DataFrameReader
+from pyspark.sql import DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
 from recsys_spark.data import roles
@@ -139,14 +139,17 @@ def _checked(
     cure = "Correct it, or check `delimiter`."
     if not dialect.multiline:
         cure += " If a quoted field has a line break, set options = { multiLine = true }."
-    fault = F.when(ragged, f"does not have {len(notes)} fields")
+    faults = [(ragged, f"does not have {len(notes)} fields", cure)]
     # Among names, "Total" may be one more. Among numbers, codes and dates it is not.
     if re.search(r"\d", "".join(next(iter(notes.values()))["examples"][:1])):
-        fault = fault.when(cells[0].isin(_TOTALS), "is a row of totals")
-    text = F.coalesce(F.trim(row), content)
-    said: list[str | Column] = [file, ": the row '", F.substring(text, 1, 200), "' ", fault, ". "]
-    refusal = refuse(*said, F.when(ragged, cure).otherwise("Remove it."), f" {ALLOW}")
-    keep = F.when(fault.isNotNull(), True if source.bad_rows else refusal)
+        faults += [(cells[0].isin(_TOTALS), "is a row of totals", "Remove it.")]
+    text, keep = F.coalesce(F.trim(row), content), F.when(F.lit(False), False)
+    for found, what, advice in faults:
+        refusal = refuse(
+            file, ": the row '", F.substring(text, 1, 200), f"' {what}. {advice} {ALLOW}"
+        )
+        keep = keep.when(found, True if source.bad_rows else refusal)
+    fault = F.coalesce(*(F.when(found, what) for found, what, _ in faults))
     marks = [fault.alias(FAULT), F.when(fault.isNotNull(), text).alias(RAW)]
     if dialect.multiline and len(cells) > 1:
         # A quote left open in the last column runs to the end of the file, and ends in a row.

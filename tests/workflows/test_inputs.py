@@ -92,3 +92,10 @@ def test_help_lists_the_keys_of_that_job(capsys):
     assert "k = 10 The length of each list." in run and "[gate]" in run
     assert "bad_rows = 0" in train and "rank = " in train and "[recommend]" not in train
     assert 'output = "out"' in runs and "[interactions]" not in runs
+
+
+def test_a_typed_table_may_have_bad_rows(job, spark):
+    rows = "(1, 2, 3D, NULL), (1, 3, double('NaN'), NULL), (2, 2, NULL, NULL)"
+    spark.sql(f"SELECT * FROM VALUES {rows} t(user, item, stars, time)").createTempView("typed")
+    job("check", CHEAP, "interactions={table='typed', bad_rows=0.5}")
+    assert "Left out 1 of 3" in job.printed and "2 rows: 2 users, 1 items" in job.printed
