@@ -5,12 +5,12 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from recsys_spark.data import clean, times
+from recsys_spark.data import clean, roles, times
 from recsys_spark.data.features import Fields, chosen_fields, column_named
 from recsys_spark.data.fields import Field, data_columns, quoted
 from recsys_spark.data.numbers import decimal_mark
 from recsys_spark.data.source import Source
-from recsys_spark.schema import RATING, TIMESTAMP, WEIGHT
+from recsys_spark.schema import ITEM, RANK, RATING, SCORE, TIMESTAMP, USER, WEIGHT
 
 _KINDS = ("text", "categories", "flags", "numbers", "vectors")
 
@@ -23,12 +23,18 @@ class Meaning:
     """The same under the source's own headers, with how numbers and times are written."""
 
 
-def interpret(frame: DataFrame, source: Source, role: str | None) -> tuple[DataFrame, Meaning]:
-    """`role` is that of the table's id, or None for a table of user-item pairs.
+def interpret(
+    frame: DataFrame, source: Source, role: str | None, ranked: bool
+) -> tuple[DataFrame, Meaning]:
+    """`role` is that of the table's id, or None for a table of user-item pairs, `ranked` or not.
 
     The frame comes back with its form of time noted, so that cleaning need not look again.
     """
-    if role is None:
+    if ranked:
+        uses = {each: [clean.key_column(frame, each)] for each in (USER, ITEM)}
+        order = roles.matching(frame.columns, RANK) or roles.matching(frame.columns, SCORE)
+        uses |= {"order": order[:1]} if order else {}
+    elif role is None:
         uses = {each: [name] for each, name in clean.role_columns(frame).items()}
     else:
         key = clean.key_column(frame, role)

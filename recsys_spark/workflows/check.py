@@ -1,5 +1,7 @@
 """Reads all that a run would read, and trains nothing."""
 
+from functools import reduce
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -27,12 +29,12 @@ def check(job: Job) -> list[str]:
         for algorithm in config.models.values():
             algorithm.check(data)
         _read_features(data)
-        sizes = {key: _size(job.read(table), key) for key, table in inputs.tables(config)}
         _apply_rules(job, data)
     if config.evaluate:
         job.config = config.model_copy(update={"models": {}})
         measure(job)
 
+    sizes = {key: _size(job.read(table), key) for key, table in inputs.tables(job.config)}
     lines = []
     for key, facts in job.record["inputs"].items():
         lines += [*inputs.table_lines(key, facts, kept=False), f"  {sizes[key]}"]
@@ -53,8 +55,9 @@ def _apply_rules(job: Job, data: Dataset) -> None:
 
 def _size(frame: DataFrame, key: str) -> str:
     role = inputs.id_role(key)
-    frame = clean.keyed(frame, role) if role else clean.interactions(frame)
     ids = [role] if role else [USER, ITEM]
+    paired = role is None and not inputs.is_ranked(key)
+    frame = clean.interactions(frame) if paired else reduce(clean.keyed, ids, frame)
     no_id = F.greatest(F.lit(False), *(F.col(name).isNull() for name in ids))
     counted = (F.count_distinct(F.when(~no_id, F.col(name))) for name in ids)
     rows, lacking, *distinct = frame.agg(F.count("*"), F.count_if(no_id), *counted).collect()[0]

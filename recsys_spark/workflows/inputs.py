@@ -21,10 +21,13 @@ def tables(settings: Settings, prefix: str = "") -> Iterator[tuple[str, str | So
     """Every table under its key, such as "evaluate.test" or "items.join.1"."""
     for name, field in type(settings).model_fields.items():
         value, key = getattr(settings, name), prefix + name
-        numbered = enumerate(value, 1) if isinstance(value, list) else ()
-        for place, each in [(key, value), *((f"{key}.{n}", each) for n, each in numbered)]:
-            is_path = isinstance(value, str) and Source in get_args(field.annotation)
-            if is_path or isinstance(each, Source):
+        kinds, named = get_args(field.annotation), {key: value}
+        if isinstance(value, list):
+            kinds, named = (), {f"{key}.{n}": each for n, each in enumerate(value, 1)}
+        elif isinstance(value, dict) and kinds:
+            kinds, named = get_args(kinds[-1]), {f"{key}.{n}": each for n, each in value.items()}
+        for place, each in named.items():
+            if isinstance(each, Source) or (isinstance(each, str) and Source in kinds):
                 yield place, each
             if isinstance(each, Settings):
                 yield from tables(each, f"{place}.")
@@ -44,6 +47,11 @@ def key_of(config: Config, table: str | Source) -> str:
 def id_role(key: str) -> str | None:
     """What a table's rows are: items, users, or with None, pairs of both."""
     return _ID_ROLES.get(key.partition(".join.")[0])
+
+
+def is_ranked(key: str) -> bool:
+    """Whether a table holds recommendations, whose `score` is no rating."""
+    return key.startswith("evaluate.tables.")
 
 
 def described(record: dict[str, Any]) -> list[str]:

@@ -85,7 +85,7 @@ class Job:
 
     def _open(self, key: str, source: Source) -> DataFrame:
         frame, layout = read_with_layout(self.spark, source, self.scratch)
-        frame, meaning = interpret(frame, source, inputs.id_role(key))
+        frame, meaning = interpret(frame, source, inputs.id_role(key), inputs.is_ranked(key))
         place = source.path or source.table
         facts = {"source": place and secrets.masked(place)} | layout | meaning.facts
         if source.bad_rows:

@@ -51,9 +51,10 @@ def test_check_describes_every_table_and_leaves_no_run(job):
         '{"id": "3", "price": "free"}\n{"id": "4", "new": "maybe"}\n'
     )
     Path("some.csv").write_text("user,item\n0,1\n0,2\n,3\n")
+    Path("old.csv").write_text("user,item,score,date\n0,1,0.5,01/02/2024\n")
     settings = [
         "items={path='items.jsonl', text='title', numbers='price', flags='new', bad_rows=0.8}",
-        *("evaluate.test=some.csv", "recommend.users=some.csv"),
+        *("evaluate.test=some.csv", "recommend.users=some.csv", "evaluate.tables.old=old.csv"),
     ]
     job("check --interactions ratings.csv", *settings)
     said = job.printed.replace("\n  ", " ").splitlines()
@@ -64,6 +65,7 @@ def test_check_describes_every_table_and_leaves_no_run(job):
     assert "text = 'title'" in tables["items"] and "not features: 'shelf'" in tables["items"]
     assert "Left out 3 of 4" in tables["items"] and tables["items"].endswith("1 rows: 1 items")
     assert "3 rows: 1 users, 2 items; 1 rows have no id" in tables["evaluate.test"]
+    assert "order = 'score'; ignored: 'date' 1 rows" in tables["evaluate.tables.old"]
     assert "item_id" not in tables["recommend.users"]
     assert not list(Path("out/runs").iterdir()) and "train" not in job.said
 
