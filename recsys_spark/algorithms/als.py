@@ -1,6 +1,7 @@
 """Alternating least squares: Hu, Koren and Volinsky 2008 to rank, Zhou et al. 2008 for ratings."""
 
 import logging
+from operator import itemgetter
 
 from pydantic import Field
 
@@ -11,7 +12,7 @@ from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.runtime.table import Table
 from recsys_spark.state import State
 
-_STEPS = 3
+_STEPS, _MILD = 3, 10
 _CUT_EVERY = 5
 log = logging.getLogger(__name__)
 
@@ -38,22 +39,31 @@ class ALS(factors.Factorization):
         return factors.implicit_objective(data, self.rank, strength, self.alpha)
 
     def train(self, state: State, data: Dataset) -> None:
-        objective = self.objective(data)
+        objective, census = self.objective(data), data.census
+        weights = objective.confidence * census.interest_sum
+        # Preconditioned, a row's condition number is at most 1 + its largest weight.
+        steps = 1 if not self.explicit and weights <= _MILD * census.interests else _STEPS
 
-        def improve(source: Table, start: Table | None, *, users: bool, cut: bool) -> Table:
+        def improve(
+            source: Table, start: Table | None, users: bool, cut: bool
+        ) -> tuple[Table, float]:
             matrix = (data.by_user if users else data.by_item)(self.explicit).parts
-            parts = factors.half_step(
-                objective, matrix, source, users=users, start=start, steps=_STEPS
-            )
-            return factors.vectors_table(objective, parts, data, users).keep(cut=cut, total=gram)
+            both = factors.improve(objective, matrix, source, start, steps, users=users)
+            both, losses = both.observe(itemgetter(1))
+            table = factors.vectors_table(objective, both.map(itemgetter(0)), data, users)
+            return table.keep(cut=cut, total=gram), sum(losses())
 
-        items, users = (
-            factors.random_items(objective, data, self.seed, size=0.3).keep(total=gram),
-            None,
-        )
+        items = factors.random_items(objective, data, self.seed, size=0.3).keep(total=gram)
+        users, losses = None, []
         for iteration in range(1, self.iterations + 1):
-            log.info("iteration %d of %d", iteration, self.iterations)
-            cut = iteration % _CUT_EVERY == 0 or iteration == self.iterations
-            users = improve(items, users, users=True, cut=cut)
-            items = improve(users, items, users=False, cut=cut)
+            cut, before = iteration % _CUT_EVERY == 0 or iteration == self.iterations, items
+            users, _ = improve(items, users, True, cut)
+            items, loss = improve(users, items, False, cut)
+            if self.explicit:
+                losses.append((1 + loss / census.ratings) * objective.spread**2)
+            else:
+                all_cells = float((users.total(gram) * before.total(gram)).sum())
+                losses.append(1 + (loss + all_cells + weights) / census.interests)
+            log.info("iteration %d of %d, loss %.4f", iteration, self.iterations, losses[-1])
         factors.record(state, data, objective, items)
+        state.facts["loss"] = losses

@@ -1,7 +1,6 @@
 """A linear model of each item on all the others, in closed form: Steck 2019."""
 
 import logging
-import os
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import csr, starts_of
 from recsys_spark.kernels.inverse import dense_product, regression_weights
 from recsys_spark.runtime.table import Table
+from recsys_spark.runtime.workspace import machine_memory
 from recsys_spark.state import NEIGHBORS, State
 
 MAX_ITEMS = 50_000
@@ -35,8 +35,7 @@ class EASE(ItemWeights):
     def check(self, data: Dataset) -> None:
         super().check(data)
         count = np.count_nonzero(self.active(data))
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        limit = min(MAX_ITEMS, int((memory / 2 / 4) ** 0.5))
+        limit = min(MAX_ITEMS, int((machine_memory() / 2 / 4) ** 0.5))
         if count > limit:
             raise InputError(
                 f"ease takes at most {limit:,} items with interactions on this driver (never more "

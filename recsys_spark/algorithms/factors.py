@@ -1,6 +1,8 @@
 """What the factorization models share: item vectors are stored, and user vectors are solved for."""
 
 from dataclasses import asdict
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -101,19 +103,26 @@ def vectors_table(
 
 
 def half_step(
+    objective: Objective, matrix: Blocks[csr_array], source: Table, *, users: bool
+) -> Blocks[np.ndarray]:
+    """The vectors of the matrix's rows (users, or items), given those of its columns."""
+    return improve(objective, matrix, source, None, CONVERGED, users=users).map(itemgetter(0))
+
+
+def improve(
     objective: Objective,
     matrix: Blocks[csr_array],
     source: Table,
+    start: Table | None,
+    steps: int,
     *,
     users: bool,
-    start: Table | None = None,
-    steps: int = CONVERGED,
-) -> Blocks[np.ndarray]:
-    """The vectors of the matrix's rows (users, or items), given those of its columns."""
+) -> Blocks[tuple[np.ndarray, float]]:
+    """`Objective.improve` for each block."""
     square = source.total(gram)
 
-    def solve(block: csr_array, rows: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
-        return objective.solve(block, rows, first, square, users=users, steps=steps)
+    def solve(block: csr_array, rows: np.ndarray, first: np.ndarray | None = None) -> Any:
+        return objective.improve(block, rows, first, square, users=users, steps=steps)
 
     return source.join(matrix, solve, *([start.parts] if start else []))
 

@@ -5,18 +5,22 @@ the slots and an item holds (1, its bias), so that a plain dot product adds both
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.kernels.arrays import aligned_zeros, lengths, padded
+from recsys_spark.kernels.arrays import aligned_zeros, lengths, padded, with_values
 from recsys_spark.kernels.hashing import uniform
 from recsys_spark.kernels.solve import solve_rows
+from recsys_spark.kernels.weighting import inverse
 
 CONVERGED = 50
 """More conjugate-gradient steps than a row needs to reach the solver's tolerance."""
 _TYPICAL_ENTRIES = 50
+# Past this width a square matrix leaves the level 1 cache, and BLAS is this much faster per row.
+_IN_CACHE, _BLAS_GAIN = 64, 32
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,11 @@ class Objective:
         vectors[:, : self.rank] = uniform(keys, self.rank, 2 * seed + users) * size / self.rank**0.5
         return vectors
 
-    def solve(
+    def solve(self, *arrays: Any, **options: Any) -> np.ndarray:
+        """The vectors alone, from the arguments of `improve`."""
+        return self.improve(*arrays, **options)[0]
+
+    def improve(
         self,
         matrix: csr_array,
         table: np.ndarray,
@@ -82,32 +90,45 @@ class Objective:
         steps: int,
         precision: np.ndarray | None = None,
         pull: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """The vectors of the matrix's rows. `gram` is Y'Y over the whole other side.
+    ) -> tuple[np.ndarray, float]:
+        """The vectors of the matrix's rows, and the loss that `solve_rows` finds at `start`.
 
-        A prior replaces the constant penalty: its `precision`, and each row's mean times that.
+        `gram` is Y'Y over the whole other side. A prior replaces the constant penalty: its
+        `precision`, and each row's mean times that.
         """
         counts, free, eye = lengths(matrix), self.free(users), np.eye(self.width)
         penalty = self.ridge * eye if precision is None else precision
         if self.biased:
-            weights, targets = np.ones(matrix.nnz, np.float32), self.standardise(matrix.data)
+            weight, target = (1.0, 0.0), (0.0, 1.0)
+            matrix = with_values(matrix, self.standardise(matrix.data))
             shared = penalty
             # The other side holds 1 in this side's slot, so that cell of its Gram is its count.
             typical = shared + _TYPICAL_ENTRIES * gram / max(gram[free[-1], free[-1]], 1)
         else:
-            weights = matrix.data * np.float32(self.confidence)
-            targets = matrix.data if self.form == "matrix" else weights + 1
+            weight = 0.0, self.confidence
+            target = (0.0, 1.0) if self.form == "matrix" else (1.0, self.confidence)
             typical = shared = gram + penalty
         typical = typical + _TYPICAL_ENTRIES * self.ridge_per_entry * eye
-        preconditioner, cells = np.zeros_like(eye), np.ix_(free, free)
-        preconditioner[cells] = np.linalg.pinv(typical[cells], 1e-9, hermitian=True)
         first = self.blank(len(counts), users=users)
         if start is not None:
             np.copyto(first, start, where=(counts > 0)[:, None])
-        return solve_rows(
-            matrix, table, first, weights=weights, targets=targets, shared=shared, pull=pull,
-            ridge=self.ridge_per_entry * counts, preconditioner=preconditioner, steps=steps,
+        solve = partial(
+            solve_rows, matrix, weight=weight, target=target, pull=pull, steps=steps,
+            ridge=self.ridge_per_entry * counts,
         )  # fmt: skip
+        cells, plain = np.ix_(free, free), not self.biased and precision is None and pull is None
+        if plain and self.width > _IN_CACHE and len(table) < _BLAS_GAIN * len(first):
+            # In the Gram matrix's eigenbasis, both products of a step are elementwise.
+            values, turn = np.zeros((1, self.width)), np.zeros(eye.shape, np.float32)
+            values[0, free], turn[cells] = np.linalg.eigh(shared[cells])
+            scales = values + _TYPICAL_ENTRIES * self.ridge_per_entry
+            scales = inverse(scales * (scales > 1e-9 * scales.max()))
+            first = first @ turn
+            loss = solve(table @ turn, first, shared=values, preconditioner=scales)
+            return first @ turn.T, loss
+        preconditioner = np.zeros_like(eye)
+        preconditioner[cells] = np.linalg.pinv(typical[cells], 1e-9, hermitian=True)
+        return first, solve(table, first, shared=shared, preconditioner=preconditioner)
 
     def on_scale(self, users: np.ndarray) -> np.ndarray:
         """User vectors whose dot products are on the ratings' own scale."""

@@ -30,10 +30,20 @@ class Row(types.Type):
         super().__init__(f"Row({width})")
 
 
+def _layout(width: int) -> Any:
+    """Runs of one cache line. LLVM takes minutes over a single long vector of an odd length."""
+    lanes = min(width, _CACHE_LINE // 4)
+    return ir.ArrayType(ir.VectorType(_FLOAT, lanes), width // lanes)
+
+
+def _runs(builder: Any, row: Any) -> list[Any]:
+    return [builder.extract_value(row, at) for at in range(row.type.count)]
+
+
 @register_model(Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: Row) -> None:
-        super().__init__(manager, row, ir.VectorType(_FLOAT, row.width))
+        super().__init__(manager, row, _layout(row.width))
 
 
 def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -42,7 +52,7 @@ def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pointer = ir.VectorType(_FLOAT, signature.args[0].dtype.count // 4).as_pointer()
+    pointer = _layout(signature.args[0].dtype.count // 4).as_pointer()
     return builder.bitcast(_element(context, builder, signature, args), pointer)
 
 
@@ -78,8 +88,10 @@ def prefetch(_: Any, rows: Any, index: Any) -> Any:
 
 @intrinsic
 def lane(_: Any, row: Any, index: Any) -> Any:
+    """One of the first 16 numbers."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
+        return builder.extract_element(builder.extract_value(args[0], 0), args[1])
 
     return types.float32(row, types.int32), build
 
@@ -88,17 +100,20 @@ def lane(_: Any, row: Any, index: Any) -> Any:
 def zero(_: Any, rows: Any) -> Any:
     """A row of zeros as wide as those of `rows`."""
     width = rows.dtype.count // 4
-    return Row(width)(rows), lambda *_: ir.VectorType(_FLOAT, width)([0.0] * width)
+    return Row(width)(rows), lambda *_: _layout(width)(None)
 
 
 @intrinsic
 def dot(_: Any, left: Any, right: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_FLOAT, [_FLOAT, args[0].type])
-        name = f"llvm.vector.reduce.fadd.v{left.width}f32"
+        pairs = zip(*(_runs(builder, row) for row in args), strict=True)
+        products = [builder.fmul(*pair, flags=_FLAGS) for pair in pairs]
+        while len(products) > 1:
+            products = [*products[2:], builder.fadd(*products[:2], flags=_FLAGS)]
+        kind = ir.FunctionType(_FLOAT, [_FLOAT, products[0].type])
+        name = f"llvm.vector.reduce.fadd.v{products[0].type.count}f32"
         call = cgutils.get_or_insert_function(builder.module, kind, name)
-        product = builder.fmul(*args, flags=_FLAGS)
-        return builder.call(call, [_FLOAT(-0.0), product], fastmath=_FLAGS)
+        return builder.call(call, [_FLOAT(-0.0), products[0]], fastmath=_FLAGS)
 
     return types.float32(left, right), build
 
@@ -111,12 +126,17 @@ def _define(operation: Any, instruction: str) -> None:
     @lower_builtin(operation, Row, Row)
     @lower_builtin(operation, types.Float, Row)
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (left, right), (left_type, row) = args, signature.args
-        if left_type != row:
-            scalar = context.cast(builder, left, left_type, types.float32)
-            left = builder.insert_element(right.type(ir.Undefined), scalar, _INT(0))
-            left = builder.shuffle_vector(left, left, ir.VectorType(_INT, row.width)(None))
-        return getattr(builder, instruction)(left, right, flags=_FLAGS)
+        (left_type, row), right = signature.args, _runs(builder, args[1])
+        if left_type == row:
+            left = _runs(builder, args[0])
+        else:
+            run, scalar = right[0].type, context.cast(builder, args[0], left_type, types.float32)
+            one = builder.insert_element(run(ir.Undefined), scalar, _INT(0))
+            everywhere = builder.shuffle_vector(one, one, ir.VectorType(_INT, run.count)(None))
+            left = [everywhere] * len(right)
+        combine = getattr(builder, instruction)
+        results = [combine(*pair, flags=_FLAGS) for pair in zip(left, right, strict=True)]
+        return cgutils.pack_array(builder, results)
 
 
 _define(operator.add, "fadd")

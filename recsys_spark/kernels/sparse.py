@@ -15,7 +15,7 @@ from recsys_spark.kernels.simd import as_rows, lane, load, prefetch, store, zero
 
 _PRODUCT, _JACCARD, _DISTANCE, _COSINE, _PEARSON, _GAP, _LEFT, _RIGHT = map(int, Form)
 
-_AHEAD = 4
+_AHEAD = 2
 _ROUNDING, _TINY = np.float32(1e-5), np.float32(1e-9)
 
 # Each shared entry adds (1, xy, x, y, xx, yy) to a pair's sums: powers of x times powers of y.
@@ -161,9 +161,10 @@ def _product(
             x, shared = left_values[entry], left_columns[entry]
             by_x = load(masks, 0) + x * (load(masks, 1) + x * load(masks, 2))
             c0, c1, c2 = by_x * load(masks, 3), by_x * load(masks, 4), by_x * load(masks, 5)
-            ahead = starts[left_columns[min(entry + _AHEAD, len(left_columns) - 1)]]
-            prefetch(columns, ahead)
-            prefetch(values, ahead)
+            coming = left_columns[min(entry + _AHEAD, len(left_columns) - 1)]
+            for ahead in range(starts[coming], min(starts[coming + 1], starts[coming] + 1024), 64):
+                prefetch(columns, ahead)
+                prefetch(values, ahead)
             if not sweep:
                 for other in range(starts[shared], starts[shared + 1]):
                     touched[np.uint64(count)] = columns[other]

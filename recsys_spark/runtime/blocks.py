@@ -22,7 +22,7 @@ from pyspark import RDD, AccumulatorParam, StorageLevel
 
 from recsys_spark.runtime.failures import input_errors
 from recsys_spark.runtime.plan import Step, Task
-from recsys_spark.runtime.wire import Message, Wire
+from recsys_spark.runtime.wire import SMALL, Message, Parcel, Wire, park
 from recsys_spark.runtime.workspace import Workspace
 
 T = TypeVar("T")
@@ -30,7 +30,6 @@ U = TypeVar("U")
 
 _senders = itertools.count()
 _FAN_IN = 8
-_INLINE_BYTES = 128 << 10
 
 
 class Blocks(Generic[T]):
@@ -64,12 +63,14 @@ class Blocks(Generic[T]):
         They stream through the task, so pass the result to one `map`, as its last argument.
         """
         sender, jvm = next(_senders), self.workspace.context._jvm
+        folder, files = self.workspace.parking()
         keyed = self.to_rdd(
-            lambda value: (Message(sender, piece, int(to)) for to, piece in split(value)),
+            lambda value: (Message(sender, park(p, folder), int(to)) for to, p in split(value)),
             moves=True,
         )
         shuffled = _partition(self.workspace, jvm.PairwiseRDD(keyed.rdd()).asJavaPairRDD(), count)
-        step = Step(lambda task: task.receive(sender), rdd=shuffled, holds=self)
+        files += self.step.all_files()
+        step = Step(lambda task: task.receive(sender), rdd=shuffled, holds=self, files=files)
         return Blocks(self.workspace, count, step)
 
     def cache(self) -> Blocks[T]:
@@ -86,7 +87,9 @@ class Blocks(Generic[T]):
 
     def _store(self: Blocks[Any], *, now: bool, cut: bool) -> Blocks[Iterator[Any]]:
         sender, workspace = next(_senders), self.workspace
-        rdd = self.to_rdd(lambda pieces: (Message(sender, piece) for piece in pieces))
+        folder, files = workspace.parking()
+        files += () if cut else self.step.all_files()
+        rdd = self.to_rdd(lambda pieces: (Message(sender, park(p, folder)) for p in pieces))
         rdd.persist(workspace.context._getJavaStorageLevel(StorageLevel.MEMORY_AND_DISK_DESER))
         # Until the blocks exist, the caches that they come from must stay too.
         holds = workspace.lease(lambda: rdd.unpersist(False)), None if now else self
@@ -96,7 +99,7 @@ class Blocks(Generic[T]):
         if now:
             with input_errors():
                 rdd.count()
-        step = Step(lambda task: task.receive(sender), rdd=rdd, holds=holds)
+        step = Step(lambda task: task.receive(sender), rdd=rdd, holds=holds, files=files)
         return Blocks(workspace, self.count, step)
 
     def observe(self, look: Callable[[T], U]) -> tuple[Blocks[T], Callable[[], list[U]]]:
@@ -117,7 +120,8 @@ class Blocks(Generic[T]):
 
     def each(self, at_once: int) -> Iterator[T]:
         """Bring the blocks to the driver in order, a few at a time."""
-        rdd = self._python_rdd(lambda value: [value])
+        folder, _files = self.workspace.parking()
+        rdd = self._python_rdd(lambda value: [park(value, folder)])
         for first in range(0, self.count, at_once):
             numbers = list(range(first, min(first + at_once, self.count)))
             with input_errors():
@@ -169,13 +173,17 @@ class Shared(Generic[T]):
     """A value on the driver that any task can read: by broadcast, or if small with the task."""
 
     def __init__(self, workspace: Workspace, value: T, pack: Callable[[T], Any] | None = None):
-        self.value, packed, buffers = value, pack(value) if pack else value, list[Any]()
-        size = len(pickle.dumps(packed, protocol=5, buffer_callback=buffers.append))
-        if size + sum(buffer.raw().nbytes for buffer in buffers) <= _INLINE_BYTES:
+        self.value, packed = value, pack(value) if pack else value
+        if Parcel(packed).size <= SMALL:
             self.step = Step(lambda _: packed)
             return
+        folder, files = workspace.parking()
+        if folder:
+            name = pickle.dumps(park(value, folder))
+            self.step = Step(lambda _: pickle.loads(name), files=files)
+            return
         broadcast = workspace.context.broadcast(packed)
-        # Unpersisting is safe even if a DataFrame that the user holds still needs the value.
+        # Unpersisting is safe even if Spark later computes a lost block again.
         lease = workspace.lease(broadcast.unpersist)
         self.step = Step(lambda _: broadcast.value, holds=lease)
 

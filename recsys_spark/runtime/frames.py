@@ -68,6 +68,5 @@ def to_frame(tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
     binary = tables.workspace.context._jvm.org.apache.spark.sql.Encoders.BINARY()
     rdd = tables.to_rdd(encode, NoOpSerializer())
     cells = DataFrame(spark._jsparkSession.createDataset(rdd.rdd(), binary).toDF(), spark)
-    frame = cells.mapInArrow(decode, schema)
-    frame.__dict__["_blocks"] = tables  # Its caches stay for as long as the frame does.
-    return frame
+    tables.workspace.keep_while_in_use(rdd.rdd(), tables)
+    return cells.mapInArrow(decode, schema)

@@ -19,6 +19,8 @@ class Step:
     """The JVM RDD that `compute` reads from, if any. It stays on the driver."""
     holds: Any = None
     """Whatever must outlive this step on the driver."""
+    files: tuple[Any, ...] = ()
+    """The leases of the parked files that Spark would read to compute `rdd` again."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {"compute": self.compute, "parents": self.parents}
@@ -31,6 +33,9 @@ class Step:
                 parent.in_order(seen)
             seen[self] = None
         return seen
+
+    def all_files(self) -> tuple[Any, ...]:
+        return tuple({lease for step in self.in_order() for lease in step.files})
 
 
 class Task:

@@ -19,6 +19,7 @@ from recsys_spark.errors import ConfigError, RecsysError
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.warm import compile_on_idle_cores
 from recsys_spark.runtime.executors import check_executors
+from recsys_spark.runtime.workspace import machine_memory
 
 # Elsewhere, forking after the numeric libraries have loaded is not safe.
 _CAN_FORK = sys.platform == "linux"
@@ -41,11 +42,16 @@ _ONE_MACHINE = {
     "spark.broadcast.compress": "false",
     "spark.rdd.compress": "false",
     "spark.python.unix.domain.socket.enabled": "true",
+    # Workers reuse their memory. Taking fresh pages for each array costs more than filling them.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(256 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(512 << 20),
+    "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
-# The JVM only moves bytes here, so the optimising compiler costs more cores than it wins back.
 _JAVA_OPTIONS = [
-    "-XX:TieredStopAtLevel=1",
+    # The optimising compiler wins back the cores that it takes only on the loops over rows.
+    "-XX:Tier4InvocationThreshold=300000 -XX:Tier4MinInvocationThreshold=50000",
+    "-XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=600000",
     "-XX:+UseG1GC",
     "-XX:InitialRAMPercentage=4",
     "-XX:MaxNewSize=128m",  # Reusing a small nursery is quicker than touching fresh memory.
@@ -123,8 +129,7 @@ def _sizes() -> dict[str, str]:
 
 def _own_jvm() -> dict[str, str]:
     """The heap is for blocks in flight; the rest of the memory is for the Python workers."""
-    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    heap_mb = max(1024, min(memory_mb // 4, 768 * (os.cpu_count() or 1)))
+    heap_mb = max(1024, min(machine_memory() >> 22, 768 * (os.cpu_count() or 1)))
     properties = {
         "spark.driver.memory": f"{heap_mb}m",
         "spark.driver.host": "127.0.0.1",

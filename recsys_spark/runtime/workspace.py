@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import atexit
+import os
+import shutil
 import tempfile
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -19,8 +22,15 @@ from recsys_spark.runtime.files import Location
 _BUDGET = 256 << 20
 
 
+def machine_memory() -> int:
+    """In bytes, or the limit of the container if that is less."""
+    limit, physical = Path("/sys/fs/cgroup/memory.max"), os.sysconf("SC_PHYS_PAGES")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return min(physical * os.sysconf("SC_PAGE_SIZE"), int(text) if text.isdigit() else 1 << 62)
+
+
 class Lease:
-    """A cache or a broadcast lasts while its lease is referenced."""
+    """A cache, a broadcast or a folder lasts while its lease is referenced."""
 
 
 class Workspace:
@@ -34,12 +44,15 @@ class Workspace:
             )
         self.spark = spark
         self.context: Any = spark.sparkContext
+        self.parks = self.context._jsc.isLocal() and not self.context._encryption_enabled
+        """Whether blocks pass through local files, which Spark's encryption would not cover."""
         self.budget = self._default_budget() if budget_mb is None else int(budget_mb * 2**20)
         """The most bytes that one table may take on the driver and in a broadcast."""
         self.notes: list[str] = []
         """What the user should know about the work, such as a cap that applied."""
         self._scratch_root = scratch
         self._held: dict[weakref.ref[Lease], Callable[[], Any]] = {}
+        self._in_use: list[tuple[Any, Any]] = []
         self._closed = False
 
     @property
@@ -76,6 +89,17 @@ class Workspace:
         self._held[weakref.ref(lease)] = release
         return lease
 
+    def parking(self) -> tuple[str | None, tuple[Lease, ...]]:
+        """On one machine, a new folder for `wire.park` beside Spark's own files, and its lease."""
+        if not self.parks:
+            return None, ()
+        folder = f"{self.context._temp_dir}/blocks-{uuid.uuid4().hex}"
+        return folder, (self.lease(lambda: shutil.rmtree(folder, ignore_errors=True)),)
+
+    def keep_while_in_use(self, rdd: Any, needs: Any) -> None:
+        """Only the JVM knows whether some DataFrame is still built on `rdd`."""
+        self._in_use.append((self.context._jvm.java.lang.ref.WeakReference(rdd), needs))
+
     def tidy(self) -> None:
         """Release what nothing refers to any more. Runs before each Spark job.
 
@@ -83,6 +107,7 @@ class Workspace:
         """
         if self._closed:
             raise ConfigError("This Dataset is closed, and its models with it.")
+        self._in_use = [each for each in self._in_use if each[0].get() is not None]
         for reference in [reference for reference in self._held if reference() is None]:
             self._held.pop(reference)()
 
@@ -108,7 +133,7 @@ class Workspace:
                 rdd.unpersist(False)
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self._in_use = True, []
         atexit.unregister(self.close)
         # After the session has stopped, there is nothing left to release.
         while self._held and self.context._jsc is not None:
@@ -124,6 +149,8 @@ class Workspace:
         self.close()
 
     def _default_budget(self) -> int:
+        if self.parks:
+            return machine_memory() // 16
         jvm = self.context._jvm
         result_limit = self.context._jsc.getConf().getSizeAsBytes(
             "spark.driver.maxResultSize", "1g"
