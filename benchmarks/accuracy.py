@@ -1,69 +1,103 @@
-"""Accuracy on public data, with default settings: python -m benchmarks.accuracy [TABLE ...]
+"""Accuracy on public data: python -m benchmarks.accuracy [TABLE ...]
 
-Ranking counts every test row as relevant, and ranks all items that the user has not seen.
+A table is a data set's name, for ranking; or ratings, cold or baskets. Ranking counts every test
+row as relevant, and ranks all items that the user has not seen. Tuning sees only training rows.
 """
 
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 from pyspark.sql import functions as F
 
 from benchmarks import public
-from recsys_spark import FM, SGDMF, Content, Dataset, ItemKNN, Rules, default_model, evaluate
+from recsys_spark import (
+    EASE,
+    FM,
+    SGDMF,
+    Blend,
+    Content,
+    Dataset,
+    ItemKNN,
+    Rules,
+    default_model,
+    evaluate,
+    split_random,
+    tune,
+)
 from recsys_spark.algorithms import ALGORITHMS
+from recsys_spark.config import load_config
 from recsys_spark.runtime.session import start_session
 
-RANKERS = [
-    "popularity",
-    "item_knn",
-    "user_knn",
-    "rp3beta",
-    "ease",
-    "svd",
-    "als",
-    "mllib_als",
-    "sgd_mf",
-    "fm",
-]
 RATERS = ["popularity", "user_knn", "item_knn", "svd", "mllib_als", "als", "sgd_mf", "fm"]
-# The metrics that each data set's published figures use.
+RANKERS = [*RATERS, "rp3beta", "ease"]
+BLENDED = ["als", "ease", "rp3beta", "item_knn", "user_knn"]
+# The metrics that each data set's published figures use. The last is tuned.
 RANKING_SETS = {
     "ua": ["ndcg@10"],
     "ml-latest-small": ["ndcg@10"],
+    "ml-1m": ["ndcg@10"],
     "online-retail": ["ndcg@10"],
     "gowalla": ["recall@20", "ndcg@20"],
 }
-LARGEST_EASE = 20_000
+PUBLISHED = {
+    "ua": "popularity 0.133, EASE 0.316, implicit's ALS 0.320 (the last two tuned on the test set)",
+    "gowalla": "popularity 0.0416 / 0.0317, item kNN 0.1570 / 0.1214, EASE 0.1765 / 0.1467, "
+    "LightGCN 0.1830 / 0.1550, BSPM 0.1920 / 0.1597",
+    "ratings": "user kNN 0.9525, item kNN 0.9204, SGD 0.9124 (Surprise), Bayesian FM 0.8974 (myFM)",
+}
+TRIALS, MINUTES, EASE_MINUTES = 12, 0.3, 1
 
 
 def measure(spark, name, algorithms, **tables):
     """Each algorithm's metrics on one split."""
-    train, test = public.split(spark, name)
+    train, test = (side.cache() for side in public.split(spark, name))
     with Dataset(train, **tables) as data, Dataset(test) as truth:
-        results = {}
+        models, results = [], {}
         for title, algorithm in algorithms.items():
-            print(f"{name}: {title}", file=sys.stderr)
-            if algorithm.name != "ease" or data.n_items <= LARGEST_EASE:
-                model = algorithm.fit(data)
-                served = model.predict(test) if model.predicts_ratings else model.recommend(20)
-                results[title] = evaluate(served, truth, [10, 20])
+            print(f"{name}: {title} {algorithm.model_dump(exclude_defaults=True)}", file=sys.stderr)
+            models.append(model := algorithm.fit(data))  # Kept, for the blends.
+            served = model.predict(test) if model.predicts_ratings else model.recommend(20)
+            results[title] = evaluate(served, truth, [10, 20])
         return results
 
 
-def ranking(spark):
-    algorithms = {name: ALGORITHMS[name]() for name in RANKERS} | {"default": default_model()}
-    with_items = {"content": Content(), "default with items": default_model(content=True)}
-    columns = {}
-    for name, metrics in RANKING_SETS.items():
-        results = measure(spark, name, algorithms)
-        if name in ("ua", "ml-latest-small"):
-            results |= measure(
-                spark, name, with_items, items=public.side_tables(spark, name)["items"]
-            )
-        for metric in metrics:
-            columns[f"{name} {metric}"] = {title: each[metric] for title, each in results.items()}
-    show(columns)
+def tuned(spark, name, algorithms, members, metric):
+    """Each algorithm's best settings on 15% of the training rows, and a blend of some."""
+    rest, held_out = (s.cache() for s in split_random(public.split(spark, name)[0], 0.15, seed=1))
+    with Dataset(rest) as data:
+        search = partial(tune, data=data, validation=held_out, metric=metric)
+        best = {
+            title: search(each, trials=TRIALS, minutes=EASE_MINUTES if title == "ease" else MINUTES)
+            for title, each in algorithms.items()
+        }
+        blend = Blend(members={m: best[m] for m in members}, feedback=best["als"].feedback)
+        return best | {"blend": search(blend, trials=1)}
+
+
+def side_by_side(spark, name, algorithms, members, metrics, more):
+    best = tuned(spark, name, algorithms, members, metrics[-1])
+    both = algorithms | more | {f"{title}, tuned": each for title, each in best.items()}
+    results, columns = measure(spark, name, both), {}
+    for metric in metrics:
+        columns[f"{name} {metric}"] = {t: results[t][metric] for t in algorithms | more}
+        columns[f"tuned {metric}"] = {t: results[f"{t}, tuned"][metric] for t in best}
+    return columns
+
+
+def ranking(spark, name):
+    algorithms = {each: ALGORITHMS[each]() for each in RANKERS}
+    more, metrics = {"default": default_model()}, RANKING_SETS[name]
+    if name == "gowalla":
+        algorithms["ease"] = EASE(catalogue="head")
+        more["conf/gowalla.toml"] = load_config("conf/gowalla.toml", []).models["blend"]
+    columns = side_by_side(spark, name, algorithms, BLENDED, metrics, more)
+    if name in ("ua", "ml-latest-small"):
+        with_items = {"content": Content(), "default with items": default_model(content=True)}
+        results = measure(spark, name, with_items, items=public.side_tables(spark, name)["items"])
+        columns[f"{name} ndcg@10"] |= {title: each["ndcg@10"] for title, each in results.items()}
+    show(columns, name)
 
 
 def ratings(spark):
@@ -72,14 +106,17 @@ def ratings(spark):
         return {title: np.mean([fold[title]["rmse"] for fold in folds]) for title in algorithms}
 
     algorithms = {name: ALGORITHMS[name](feedback="explicit") for name in RATERS}
+    members = {name: algorithms[name] for name in ("fm", "item_knn", "sgd_mf")}
+    blend = {"blend": Blend(members=members, method="mean", learn=list(members))}
     textbook = SGDMF(
         feedback="explicit", rank=20, learning_rate=0.001, regularization=0.01, iterations=100
     )
-    fm, sides = FM(feedback="explicit"), public.side_tables(spark, "ml-100k")
-    folds = rmse(public.FOLDS, algorithms | {"sgd_mf, textbook": textbook})
-    folds |= rmse(public.FOLDS, {"fm with users": fm}, users=sides["users"])
-    folds |= rmse(public.FOLDS, {"fm with users and items": fm}, **sides)
-    show({"u1..u5 RMSE": folds, "ml-1m RMSE": rmse(["ml-1m"], algorithms)})
+    folds = rmse(public.FOLDS, algorithms | blend | {"sgd_mf, textbook": textbook})
+    users = public.side_tables(spark, "ml-100k")["users"]
+    folds |= rmse(public.FOLDS, {"fm with users": algorithms["fm"]}, users=users)
+    # One fold's training rows are the others' test rows, so tuning on one speaks for it alone.
+    first = side_by_side(spark, "u1", algorithms, members, ["rmse"], blend)
+    show({"u1..u5 rmse": folds} | first | {"ml-1m rmse": rmse(["ml-1m"], algorithms)}, "ratings")
 
 
 def cold(spark):
@@ -122,15 +159,18 @@ def neighbours(model, item, label):
     return [f"{row['name']} ({row.score:.2f})" for row in rows.orderBy("rank").collect()]
 
 
-def show(columns):
+def show(columns, name=None):
     print("\n| Model |", " | ".join(columns), "|\n|---|" + "---:|" * len(columns))
     for title in dict.fromkeys(title for column in columns.values() for title in column):
         cells = (f"{column[title]:.4f}" if title in column else "" for column in columns.values())
         print(f"| {title} |", " | ".join(cells), "|", flush=True)
+    if name in PUBLISHED:
+        print(f"\nOthers' figures: {PUBLISHED[name]}.", flush=True)
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (ranking, ratings, cold, baskets)}
+    tables = {name: partial(ranking, name=name) for name in RANKING_SETS}
+    tables |= {table.__name__: table for table in (ratings, cold, baskets)}
     with tempfile.TemporaryFile() as log:
         session = start_session({}, log)
         for wanted in sys.argv[1:] or tables:

@@ -127,7 +127,7 @@ CASES = {
     "content-500k": Case("texts-500k", "content", {"neighbors": K}, []),
     "als-100m": Case("100m", "als", ALS, [IMPLICIT_ALS]),
     "als-shop-10m": Case("shop-10m", "als", ALS, [IMPLICIT_SHOP_ALS]),
-    "knn-100m": Case("100m", "item_knn", KNN, [IMPLICIT_KNN]),
+    "knn-100m": Case("100m", "item_knn", KNN, [IMPLICIT_KNN, LENSKIT_ITEM_KNN]),
 } | {
     f"{algorithm}-{shape}": Case(shape, algorithm, params, peers)
     for algorithm, (params, peers) in RANKERS.items()

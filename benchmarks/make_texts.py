@@ -16,8 +16,7 @@ SHAPES = {"texts-50k": 50_000, "texts-500k": 500_000}
 WORDS, COMMON, ITEMS_PER_TOPIC, TOPIC_WORDS, CHECKED = 25, 50_000, 50, 30, 1000
 
 
-def main(shape: str, out: Path) -> None:
-    count, rng = SHAPES[shape], np.random.default_rng(0)
+def texts(count: int, rng: np.random.Generator) -> list[str]:
     frequencies = 1 / np.arange(3, COMMON + 3)
     common = rng.choice(COMMON, (count, WORDS), p=frequencies / frequencies.sum())
     topics = rng.integers(500, 4 * COMMON, (count // ITEMS_PER_TOPIC, TOPIC_WORDS))
@@ -25,16 +24,20 @@ def main(shape: str, out: Path) -> None:
         rng.integers(len(topics), size=(count, 1)), rng.integers(TOPIC_WORDS, size=common.shape)
     ]
     words = np.where(rng.random(common.shape) < 1 / 3, own, common)
-    texts = [" ".join(f"w{word}" for word in row) for row in words.tolist()]
+    return [" ".join(f"w{word}" for word in row) for row in words.tolist()]
 
-    vectors, nearest = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts), []
+
+def main(shape: str, out: Path) -> None:
+    count = SHAPES[shape]
+    written = texts(count, np.random.default_rng(0))
+    vectors, nearest = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(written), []
     postings = vectors.T.tocsr()
     for item in range(CHECKED):
         cosines = (vectors[item] @ postings).toarray()[0]
         cosines[item] = 0
         nearest.append(np.argpartition(-cosines, 10)[:10])
     tables = {
-        "items": {"item_id": np.arange(count), "text": texts},
+        "items": {"item_id": np.arange(count), "text": written},
         "train": {"user_id": np.arange(1000) // 10, "item_id": np.arange(1000)},
         "test": {
             "user_id": np.arange(CHECKED).repeat(10),

@@ -17,6 +17,7 @@ from benchmarks.contenders.job import (
     NOTE,
     PREDICTIONS,
     SIMILAR,
+    TRIALS,
     USER_FACTORS,
     Job,
     K,
@@ -39,16 +40,17 @@ class Trial:
 def run_peer(case: Case, peer: Peer, output: Path) -> Trial:
     python = workspace.python(peer.library.environment)
     job = Job(peer.algorithm, workspace.data(case.shape), output, peer.params)
-    usage = _measure(_script(python, peer.library.script, job), python, job)
+    usage = run_timed(script(python, peer.library.script, job), python, job)
     note = (output / NOTE).read_text() if (output / NOTE).exists() else ""
     return Trial(usage, _accuracy(job, output), note)
 
 
 def run_ours(case: Case, interface: str, numba_cache: Path, output: Path) -> Trial:
     python = Path(sys.executable)
-    job = Job(case.algorithm, workspace.data(case.shape), output, case.params)
-    command = _our_command(python, interface, job)
-    usage = _measure(command, python, job, NUMBA_CACHE_DIR=str(numba_cache))
+    name = "evaluate" if predicts_ratings(case.params) else "run"
+    job = Job(case.algorithm, workspace.data(case.shape), output, case.params, name)
+    command = our_command(interface, job, {})
+    usage = run_timed(command, python, job, NUMBA_CACHE_DIR=str(numba_cache))
     if interface == "library":
         return Trial(usage, _accuracy(job, output))
     # `spark-submit` mixes its own lines into standard output, but there is only one run to find.
@@ -58,26 +60,33 @@ def run_ours(case: Case, interface: str, numba_cache: Path, output: Path) -> Tri
     return Trial(usage, _accuracy(job, run))
 
 
-def _our_command(python: Path, interface: str, job: Job) -> list[str | Path]:
+def our_command(interface: str, job: Job, more: dict[str, Any]) -> list[str | Path]:
+    python = Path(sys.executable)
     if interface == "library":
-        return _script(python, "library", job)
+        return script(python, "library", job)
     model = {"algorithm": job.algorithm} | job.params
-    settings = _flat("models.m", model)
+    settings = more | ({} if job.algorithm == "default" else _flat("models.m", model))
     if job.items:
         settings |= {"items.path": job.items, "recommend.similar_items": K}
-    if predicts_ratings(job.params):
-        name = "evaluate"
-        settings |= {"evaluate.split": "given", "evaluate.test": job.test, "evaluate.k": []}
-    else:
-        name = "run"
-        settings |= {"recommend.k": K}
+    elif job.described:
+        settings |= {"items.path": job.described}
+    settings |= {
+        "evaluate": {
+            "evaluate.test": job.test,
+            "evaluate.k": [K] * (not predicts_ratings(job.params)),
+        },
+        "predict": {"predict.pairs": job.test},
+        "tune": {"tune.trials": TRIALS},
+    }.get(job.name, {})
     arguments = ["--interactions", job.train, "--output", job.output]
+    arguments += ["--run", "latest"] * (job.name in ("recommend", "predict"))
     for key, value in settings.items():
-        arguments += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
+        text = value if isinstance(value, str | Path) else json.dumps(value)
+        arguments += ["--set", f"{key}={text}"]
     if interface == "cli":
-        return [python.with_name("recsys-spark"), name, *arguments]
+        return [python.with_name("recsys-spark"), job.name, *arguments]
     spark = [python.with_name("spark-submit"), "--properties-file", "conf/spark/local.conf"]
-    return [*spark, "--master", "local[*]", f"jobs/{name}.py", *arguments]
+    return [*spark, "--master", "local[*]", f"jobs/{job.name}.py", *arguments]
 
 
 def _flat(key: str, value: Any) -> dict[str, Any]:
@@ -86,11 +95,11 @@ def _flat(key: str, value: Any) -> dict[str, Any]:
     return {k: v for name, inner in value.items() for k, v in _flat(f"{key}.{name}", inner).items()}
 
 
-def _script(python: Path, script: str, job: Job) -> list[str | Path]:
-    return [python, "-m", f"benchmarks.contenders.{script}", *job.arguments()]
+def script(python: Path, name: str, job: Job) -> list[str | Path]:
+    return [python, "-m", f"benchmarks.contenders.{name}", *job.arguments()]
 
 
-def _measure(command: list[str | Path], python: Path, job: Job, **variables: str) -> Usage:
+def run_timed(command: list[str | Path], python: Path, job: Job, **variables: str) -> Usage:
     """Measure `command` as if the virtual environment of `python` were active."""
     variables |= {
         "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",

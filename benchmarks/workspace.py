@@ -11,13 +11,16 @@ WORK = HERE / "work"
 
 
 def data(shape: str) -> Path:
-    """The folder that holds train/ and test/ for a shape."""
+    """The folder that holds train/ and test/ for a shape, or a variant such as `1m.skew`."""
     folder = WORK / "data" / shape
     if not folder.exists():
-        partial = folder.with_suffix(".partial")
+        partial = folder.with_name(f"{shape}-partial")
         shutil.rmtree(partial, ignore_errors=True)
-        maker = HERE / ("make_texts.py" if shape.startswith("texts") else "make_ratings.py")
-        _run(f"Making the {shape} data", sys.executable, maker, shape, partial)
+        base, _, variant = shape.partition(".")
+        maker = "make_texts" if shape.startswith("texts") else "make_ratings"
+        maker, *arguments = ("variants", data(base), variant) if variant else (maker, shape)
+        module = f"-mbenchmarks.{maker}"
+        _run(f"Making the {shape} data", sys.executable, module, *arguments, partial)
         partial.rename(folder)
     return folder
 
@@ -52,5 +55,5 @@ def _requirements(environment: str) -> Path:
 
 def _run(step: str, *command: str | Path) -> None:
     print(step, file=sys.stderr)
-    if subprocess.run(command, stdout=sys.stderr).returncode:
+    if subprocess.run(command, stdout=sys.stderr, cwd=ROOT).returncode:
         sys.exit(f"{step} failed; the reason is above.")

@@ -17,14 +17,22 @@ from recsys_spark.algorithms import (
     default_model,
     load_model,
 )
-from recsys_spark.data.dataset import Dataset, Runtime
+from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.features import Features
+from recsys_spark.data.layout import Runtime
 from recsys_spark.data.signal import Signal
 from recsys_spark.errors import ConfigError, InputError, RecsysError
 from recsys_spark.evaluation.metrics import evaluate
-from recsys_spark.evaluation.splits import split_last, split_random, split_time
+from recsys_spark.evaluation.splits import (
+    split_folds,
+    split_last,
+    split_random,
+    split_rolling,
+    split_time,
+)
 from recsys_spark.model import Model
 from recsys_spark.serving.rules import Rules
+from recsys_spark.tuning import tune
 
 __all__ = [
     "ALS",
@@ -52,7 +60,10 @@ __all__ = [
     "default_model",
     "evaluate",
     "load_model",
+    "split_folds",
     "split_last",
     "split_random",
+    "split_rolling",
     "split_time",
+    "tune",
 ]

@@ -20,8 +20,8 @@ from pydantic import (
 from pyspark.sql import DataFrame
 
 from recsys_spark.algorithms import Algorithm, default_settings, from_settings
-from recsys_spark.data.dataset import Runtime
 from recsys_spark.data.features import Features, Fields
+from recsys_spark.data.layout import Runtime
 from recsys_spark.data.signal import Signal
 from recsys_spark.data.source import Source
 from recsys_spark.errors import ConfigError
@@ -32,6 +32,7 @@ from recsys_spark.storage.exports import Export
 from recsys_spark.storage.gate import Gate
 from recsys_spark.storage.retention import Retention
 from recsys_spark.storage.secrets import HIDDEN, hide_secrets
+from recsys_spark.tuning import Tune
 
 _STANDING = {*Rules.model_fields, "model", "k", "similar_items", "reasons"}
 
@@ -87,6 +88,7 @@ class Config(Settings):
     recommend: Recommend = Recommend()
     predict: Predict = Predict()
     evaluate: Evaluate | None = None
+    tune: Tune = Tune()
     gate: Gate = Gate()
     retention: Retention = Retention()
     export: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]*$")], Export] = {}
@@ -98,7 +100,9 @@ class Config(Settings):
     @model_validator(mode="before")
     @classmethod
     def _complete_models(cls, values: dict[str, Any]) -> dict[str, Any]:
-        models = values.get("models") or {"default": default_settings("items" in values)}
+        signal = values.get("signal")
+        amounts = isinstance(signal, dict) and bool({"event_weights", "damping"} & set(signal))
+        models = values.get("models") or {"default": default_settings("items" in values, amounts)}
         if not isinstance(models, dict) or not all(isinstance(m, dict) for m in models.values()):
             raise ValueError("each model is a table with a name of its own, such as [models.als].")
         seed = {"seed": values["seed"]} if "seed" in values else {}

@@ -96,7 +96,7 @@ class Model:
         rows = self.data.scatter(clean.interactions(frame).select(USER, ITEM))
         users = self.data.select(rows)
         scorer = self.algorithm.scorer(self.state, self.data, users)
-        tables = pairs.predictions(scorer, users, rows, self.data.catalogue, self._scale)
+        tables = pairs.predictions(scorer, users, rows, self.data.catalogue, self.scale)
         return self._frame(tables, USER, ITEM, PREDICTION)
 
     def save(self, path: str | Path) -> None:
@@ -108,6 +108,8 @@ class Model:
     ) -> Blocks[pa.Table]:
         """`recommend` as blocks, with `name` as the source."""
         k, audience = _checked(k), self.data.audience(users)
+        if users is None:
+            lists.check_room(self.data, self.data.user_bounds, k)
         scorer = self.algorithm.scorer(self.state, self.data, audience)
         causes = self.algorithm.credits(self.state, self.data, name) if reasons else {}
         return lists.recommendations(scorer, self.data, audience, k, rules, name, causes)
@@ -117,7 +119,7 @@ class Model:
         return self._frame(tables, USER, ITEM, RANK, SCORE, SOURCE, *more)
 
     @cached_property
-    def _scale(self) -> Shared[pairs.RatingScale] | None:
+    def scale(self) -> Shared[pairs.RatingScale] | None:
         baseline, scale = self.state.baseline, self.data.reading.scale
         if baseline is None or scale is None:
             return None

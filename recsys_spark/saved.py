@@ -26,7 +26,7 @@ from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.rows import find
 from recsys_spark.errors import InputError
 from recsys_spark.kernels import columnar
-from recsys_spark.kernels.arrays import group_rows
+from recsys_spark.kernels.arrays import by_block
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.frames import collect_table, from_frame, to_frame
@@ -38,6 +38,8 @@ from recsys_spark.state import NEIGHBORS, State
 
 FORMAT_VERSION = 1
 _INDEX, _LISTING = "index", "models.json"
+# A writer holds a whole row group in the heap.
+_WRITING = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 << 20)}
 _CELLS = T.StructType().add("name", T.StringType()).add("bytes", T.BinaryType())
 
 
@@ -66,9 +68,7 @@ def save(models: dict[str, tuple[dict[str, Any], State]], data: Dataset, folder:
         return pa.table(columns, names=[str(n) for n in range(len(columns))])
 
     tables = data.numbers.map(rows, data.catalogue, data.share(vectors), *parts)
-    to_frame(tables, schema).write.option("parquet.enable.dictionary", False).parquet(
-        (folder / "items").uri
-    )
+    to_frame(tables, schema).write.options(**_WRITING).parquet((folder / "items").uri)
     arrays = {
         f"s{n}_{name}": a for n, state in enumerate(states) for name, a in state.arrays.items()
     }
@@ -183,8 +183,7 @@ def _read_table(
 
     def split(tables: Iterator[pa.Table], to: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
         for table in tables:
-            blocks = np.searchsorted(bounds, to[table[_INDEX].to_numpy()], "right") - 1
-            yield from enumerate(table.take(rows) for rows in group_rows(blocks, count))
+            yield from enumerate(map(table.take, by_block(to[table[_INDEX].to_numpy()], bounds)))
 
     def assemble(b: int, to: np.ndarray, pieces: Iterator[pa.Table]) -> Any:
         index, values, columns = (c.combine_chunks() for c in pa.concat_tables(pieces).columns)

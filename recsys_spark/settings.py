@@ -1,6 +1,7 @@
 """The base of every settings class: one definition serves the constructor and the config file."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any
 
@@ -15,6 +16,17 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     names = sorted(choices)
     nearest = get_close_matches(word, names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+@dataclass(frozen=True)
+class Search:
+    """In a field's annotation: the range that `tune` searches, on a log scale unless it has 0."""
+
+    low: float = 0
+    high: float = 0
+    choices: tuple[Any, ...] = ()
+    feedback: str | None = None
+    """The kind of feedback that it is for; by default both."""
 
 
 class Settings(BaseModel):

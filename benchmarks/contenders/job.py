@@ -1,6 +1,6 @@
 """What every contender's script is told, and where it leaves its answer.
 
-    python -m benchmarks.contenders.SCRIPT ALGORITHM DATA_DIR OUTPUT_DIR PARAMS_AS_JSON
+    python -m benchmarks.contenders.SCRIPT ALGORITHM DATA_DIR OUTPUT_DIR PARAMS_AS_JSON JOB
 
 This module imports its libraries late, so that no contender pays for one that it does not use.
 """
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
-K = 10
+K, TRIALS = 10, 3
 CORES = len(os.sched_getaffinity(0))
 
 # Names under an output folder. The first three are also those of this project's run directory.
@@ -36,14 +36,22 @@ class Job:
     data: Path
     output: Path
     params: dict[str, Any]
+    name: str = "run"
+    """Which of our jobs to do."""
 
     @classmethod
     def from_arguments(cls) -> Job:
-        algorithm, data, output, params = sys.argv[1:]
-        return cls(algorithm, Path(data), Path(output), json.loads(params))
+        algorithm, data, output, params, name = sys.argv[1:]
+        return cls(algorithm, Path(data), Path(output), json.loads(params), name)
 
     def arguments(self) -> list[str]:
-        return [self.algorithm, str(self.data), str(self.output), json.dumps(self.params)]
+        return [
+            self.algorithm,
+            str(self.data),
+            str(self.output),
+            json.dumps(self.params),
+            self.name,
+        ]
 
     @property
     def train(self) -> str:
@@ -57,6 +65,13 @@ class Job:
     def items(self) -> str | None:
         """With a table of items, the task is each item's neighbours."""
         return str(self.data / "items") if (self.data / "items").exists() else None
+
+    @property
+    def described(self) -> str | None:
+        """Texts of the items, for the content model's lists."""
+        return (
+            str(self.data / "described") if self.algorithm == "content" and not self.items else None
+        )
 
     def write(self, name: str, table: pa.Table) -> None:
         import pyarrow.parquet as pq

@@ -69,12 +69,20 @@ def load_model(path: str | Path, data: Dataset, name: str | None = None) -> Mode
     return Model(algorithm, state, data)
 
 
-def default_model(*, content: bool = False) -> Algorithm:
-    """What a config with no [models] trains; with `content` if it has [items]."""
-    return from_settings(default_settings(content))
+def default_model(*, content: bool = False, amounts: bool = False) -> Algorithm:
+    """What a config with no [models] trains.
+
+    That is with `content` if it has [items], and with `amounts` if it sets `event_weights` or
+    `damping`. Otherwise only ALS reads how much of an item a user took, which often misleads.
+    """
+    return from_settings(default_settings(content, amounts))
 
 
-def default_settings(content: bool) -> dict[str, Any]:
-    weights = {"als": 1.0, "item_knn": 0.4} | ({"content": 0.2} if content else {})
-    members = {name: {"algorithm": name} for name in weights}
-    return {"algorithm": "blend", "members": members, "weights": weights}
+def default_settings(content: bool, amounts: bool) -> dict[str, Any]:
+    weights = {"als": 1.0, "ease": 1.0, "rp3beta": 0.5, "popularity": 0.0}
+    learn, weights = list(weights), weights | ({"content": 0.35} if content else {})
+    members: dict[str, dict[str, Any]] = {name: {"algorithm": name} for name in weights}
+    members["ease"]["catalogue"] = "head"
+    for name in () if amounts else ("ease", "rp3beta"):
+        members[name]["max_interest"] = 1.0
+    return {"algorithm": "blend", "members": members, "weights": weights, "learn": learn}

@@ -2,6 +2,7 @@
 
 import logging
 from operator import itemgetter
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,9 +11,12 @@ from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.runtime.table import Table
+from recsys_spark.settings import Search
 from recsys_spark.state import State
 
-_STEPS, _MILD = 3, 10
+# Conjugate-gradient steps in each pass. With a mean weight up to _MILD, one ranks as well, and
+# from _LARGE pairs on that is worth the difference in time.
+_STEPS, _MILD, _LARGE = 3, 10, 1_000_000
 _CUT_EVERY = 5
 log = logging.getLogger(__name__)
 
@@ -22,13 +26,13 @@ class ALS(factors.Factorization):
 
     name = "als"
 
-    rank: Rank = 64
+    rank: Annotated[Rank, Search(choices=(32, 64, 128, 256))] = 64
     """The number of factors."""
     iterations: Iterations = 10
     """Passes over users and then items."""
-    regularization: float = Field(1.0, gt=0)
+    regularization: Annotated[float, Search(0.3, 5.0)] = Field(1.0, gt=0)
     """A multiple of the penalty that suits the data's size and density."""
-    alpha: float | None = Field(None, gt=0)
+    alpha: Annotated[float | None, Search(0.7, 60.0, feedback="implicit")] = Field(None, gt=0)
     """The extra weight of an average interaction over an empty cell, for implicit feedback.
     The default is 2, and more for sparse data."""
 
@@ -42,7 +46,8 @@ class ALS(factors.Factorization):
         objective, census = self.objective(data), data.census
         weights = objective.confidence * census.interest_sum
         # Preconditioned, a row's condition number is at most 1 + its largest weight.
-        steps = 1 if not self.explicit and weights <= _MILD * census.interests else _STEPS
+        mild = not self.explicit and weights <= _MILD * census.interests
+        steps = 1 if mild and census.interests >= _LARGE else _STEPS
 
         def improve(
             source: Table, start: Table | None, users: bool, cut: bool

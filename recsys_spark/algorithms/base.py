@@ -16,9 +16,9 @@ from recsys_spark.model import Model
 from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.baseline import Baseline
 from recsys_spark.scorers.protocol import Scorer
-from recsys_spark.serving.lists import other_items
+from recsys_spark.serving.lists import check_room, other_items
 from recsys_spark.serving.reasons import Causes, by_weights
-from recsys_spark.settings import Settings
+from recsys_spark.settings import Search, Settings
 from recsys_spark.state import State
 
 _REASON_NEIGHBORS = 200
@@ -57,6 +57,15 @@ class Algorithm(Settings):
 
     def settings(self) -> dict[str, Any]:
         return {"algorithm": self.name} | self.model_dump(mode="json")
+
+    def space(self) -> dict[str, Search]:
+        """The settings that `tune` searches."""
+        return {
+            key: search
+            for key, field in type(self).model_fields.items()
+            for search in field.metadata
+            if isinstance(search, Search) and search.feedback in (None, self.feedback)
+        }
 
     def check(self, data: Dataset) -> None:
         """Refuse data that this model cannot train on, before any work."""
@@ -102,6 +111,7 @@ class Algorithm(Settings):
 def nearest(scorer: Scorer, data: Dataset, k: int) -> Table:
     """Items by items, with the best k other items in each row."""
     width, k = data.n_items, min(k, data.n_items)
+    check_room(data, data.item_bounds, k)
     lists = scorer.top(other_items(data), k)
     return Table(lists.map(lambda top: top.matrix(width)), data.item_bounds, 8 * (k + 1) * width)
 

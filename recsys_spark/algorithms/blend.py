@@ -1,5 +1,6 @@
 """Several models as one: Burke 2002; reciprocal rank after Cormack, Clarke and Buettcher 2009."""
 
+import logging
 from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
@@ -9,10 +10,11 @@ from recsys_spark.algorithms.base import Algorithm, Neighbors, nearest
 from recsys_spark.algorithms.similarity import ItemWeights
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
+from recsys_spark.evaluation.validation import Validation
 from recsys_spark.kernels.fusion import Points
 from recsys_spark.kernels.limits import Limits
 from recsys_spark.runtime.blocks import Blocks
-from recsys_spark.scorers.blend import Cascade, Fused, MeanRating
+from recsys_spark.scorers.blend import Cascade, Fused, MeanRating, Remembered
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving.lists import other_items
 from recsys_spark.serving.reasons import Causes, by_any
@@ -20,6 +22,9 @@ from recsys_spark.settings import suggest
 from recsys_spark.state import NEIGHBORS, State
 
 Method = Literal["reciprocal_rank", "rank", "score", "interleave", "mean", "cascade", "neighbors"]
+# With fewer pairs, the held-out ones could not tell weights apart.
+_HELD_OUT, _LEAST_PAIRS = 0.15, 10_000
+log = logging.getLogger(__name__)
 
 
 class Blend(ItemWeights):
@@ -31,6 +36,9 @@ class Blend(ItemWeights):
     """The models. In a config, a list of names; or leave it out, and `weights` names them."""
     weights: dict[str, Annotated[float, Field(ge=0)]] = {}
     """Each member's weight. The default is 1."""
+    learn: list[str] = []
+    """Members whose weights each training fits anew, on a random 15% of the pairs that it holds
+    out. They keep their total weight, and train twice."""
     method: Method = "reciprocal_rank"
     """How members are combined. With explicit feedback the default is "mean"."""
     depth: Neighbors = 50
@@ -47,13 +55,20 @@ class Blend(ItemWeights):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name in self.weights.keys() - self.members.keys():
+        for name in {*self.weights, *self.learn} - self.members.keys():
+            key = "weights" if name in self.weights else "learn"
             raise ValueError(
-                f"`weights` names '{name}', which is no member. {suggest(name, self.members)}"
+                f"`{key}` names '{name}', which is no member. {suggest(name, self.members)}"
             )
-        members = [member for member, _ in self._active.values()]
-        if not members:
+        if not self.active_weights() or (
+            self.learn and not self.active_weights().keys() & self.learn
+        ):
             raise ValueError("every weight is 0.")
+        if self.learn and not self.has_weights:
+            raise ValueError(f'`learn` does not go with method = "{self.method}".')
+        members = [
+            self.members[name] for name in dict.fromkeys([*self.active_weights(), *self.learn])
+        ]
         if self.method == "cascade" and len(members) != 2:
             raise ValueError("a cascade has two members: the first proposes, the second orders.")
         rating = (
@@ -69,9 +84,16 @@ class Blend(ItemWeights):
         return self
 
     @property
-    def _active(self) -> dict[str, tuple[Algorithm, float]]:
-        weighted = {n: (member, self.weights.get(n, 1.0)) for n, member in self.members.items()}
-        return {name: each for name, each in weighted.items() if each[1]}
+    def has_weights(self) -> bool:
+        """Whether its weights can change without training again."""
+        return self.method not in ("cascade", "neighbors") and self.explicit == (
+            self.method == "mean"
+        )
+
+    def active_weights(self, state: State | None = None) -> dict[str, float]:
+        """Those above 0, with any that `state` has learned."""
+        given = self.weights | (state.facts.get("weights", {}) if state else {})
+        return {name: weight for name in self.members if (weight := given.get(name, 1.0))}
 
     def settings(self) -> dict[str, Any]:
         members = {name: member.settings() for name, member in self.members.items()}
@@ -82,15 +104,39 @@ class Blend(ItemWeights):
         )
 
     def check(self, data: Dataset) -> None:
-        for member, _ in self._active.values():
-            member.check(data)
+        for name in dict.fromkeys([*self.active_weights(), *self.learn]):
+            self.members[name].check(data)
 
     def train(self, state: State, data: Dataset) -> None:
-        state.members = [member.fit(data).state for member, _ in self._active.values()]
-        state.facts["members"] = {
-            name: each.facts for name, each in zip(self._active, state.members, strict=True)
-        }
+        if self.learn and data.census.interests >= _LEAST_PAIRS:
+            log.info("fitting the weights")
+            metric = "rmse" if self.explicit else "ndcg@20"
+            validation = Validation(*data.hold_out(_HELD_OUT, self.seed), metric)
+            state.facts["weights"] = self.weigh(validation, self.learn)
+            del validation
+        names = list(self.active_weights(state))
+        state.members = [self.members[name].fit(data).state for name in names]
+        state.facts["members"] = {n: s.facts for n, s in zip(names, state.members, strict=True)}
         self._combine(state, data)
+
+    def weigh(self, validation: Validation, names: list[str]) -> dict[str, float]:
+        """Every weight, with the best for these members. Each of them lists or predicts once."""
+        data, users = validation.data, validation.users
+        models = {name: self.members[name].fit(data) for name in names}
+        scorers = {
+            n: Remembered(m.algorithm.scorer(m.state, data, users)) for n, m in models.items()
+        }
+
+        def blended(weights: dict[str, float]) -> Scorer:
+            used = [name for name in names if weights[name]]
+            state = State(facts={"weights": dict.fromkeys(self.members, 0) | weights})
+            state.members = [models[name].state for name in used]
+            return self._blended([scorers[name] for name in used], state, data, users)
+
+        names = [name for name in self.members if name in names]
+        given = {name: self.weights.get(name, 1.0) for name in self.members}
+        start = {name: given[name] for name in names}
+        return given | validation.best_weights(blended, start, models[names[0]].scale)
 
     def adopt(self, state: State, data: Dataset) -> None:
         for member, each in self._trained(state):
@@ -102,14 +148,21 @@ class Blend(ItemWeights):
         if self.method == "neighbors":
             return super().scorer(state, data, users)
         scorers = [member.scorer(each, data, users) for member, each in self._trained(state)]
+        return self._blended(scorers, state, data, users)
+
+    def _blended(
+        self, scorers: list[Scorer], state: State, data: Dataset, users: Audience
+    ) -> Scorer:
         unseen = users.seen.map(Limits)
         if self.method == "cascade":
             return Cascade(scorers[0], scorers[1], self.depth, judge_number=1)
         if self.method != "mean":
-            return self._fused(scorers, self.method, state, data, unseen)
+            return self._fused(scorers, cast(Points, self.method), state, data, unseen)
         assert data.reading.scale is not None
         knows = data.share(np.array([each.trained for each in state.members]))
-        mean = MeanRating(scorers, self._weights, knows, data.reading.scale)
+        mean = MeanRating(
+            scorers, list(self.active_weights(state).values()), knows, data.reading.scale
+        )
         return Cascade(
             self._fused(scorers, "reciprocal_rank", state, data, unseen),
             mean,
@@ -132,16 +185,11 @@ class Blend(ItemWeights):
         if self.method == "neighbors":
             return {name: super().causes(state, data)}
         causes = (member.causes(each, data) for member, each in self._trained(state))
-        return dict(zip(self._active, causes, strict=True))
-
-    @property
-    def _weights(self) -> list[float]:
-        return [weight for _, weight in self._active.values()]
+        return dict(zip(self.active_weights(state), causes, strict=True))
 
     def _trained(self, state: State) -> list[tuple[Algorithm, State]]:
-        return list(
-            zip((member for member, _ in self._active.values()), state.members, strict=True)
-        )
+        members = (self.members[name] for name in self.active_weights(state))
+        return list(zip(members, state.members, strict=True))
 
     def _combine(self, state: State, data: Dataset) -> None:
         judges = state.members[1:] if self.method == "cascade" else state.members
@@ -160,8 +208,7 @@ class Blend(ItemWeights):
         usual: Blocks[Limits],
     ) -> Scorer:
         known = np.array([each.trained for each in state.members])
-        shares = np.where(known.all(axis=0), 1, np.average(known, 0, self._weights))
+        weights = list(self.active_weights(state).values())
+        shares = np.where(known.all(axis=0), 1, np.average(known, 0, weights))
         depth = min(self.depth, data.n_items)
-        return Fused(
-            scorers, self._weights, points, depth, data.share(shares.astype(np.float32)), usual
-        )
+        return Fused(scorers, weights, points, depth, data.share(shares.astype(np.float32)), usual)

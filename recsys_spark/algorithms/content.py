@@ -1,7 +1,7 @@
 """Items whose features resemble what the user likes: Lops, de Gemmis and Semeraro 2011."""
 
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -23,6 +23,7 @@ from recsys_spark.scorers.blend import Cascade
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse, SparseRows
 from recsys_spark.serving.reasons import Causes
+from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
 
 MAX_FEATURES = 2_000_000
@@ -42,9 +43,9 @@ class Content(ItemWeights):
     the sum of the vectors of what they liked minus what they disliked."""
     similarity: Literal["cosine", "euclidean", "pearson"] = "cosine"
     """How items are compared with each other."""
-    shrinkage: float = Field(0.0, ge=0)
+    shrinkage: Annotated[float, Search(0.0, 10.0)] = Field(0.0, ge=0)
     """A cosine that rests on n shared features is multiplied by n / (n + shrinkage)."""
-    neighbors: Neighbors = 50
+    neighbors: Annotated[Neighbors, Search(10, 200)] = 50
     """How many similar items each item keeps."""
     profile_features: int = Field(500, ge=1)
     """A profile keeps this many of its strongest features."""

@@ -1,19 +1,22 @@
 """A linear model of each item on all the others, in closed form: Steck 2019."""
 
 import logging
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from recsys_spark.algorithms.base import Neighbors
-from recsys_spark.algorithms.similarity import ItemWeights
+from recsys_spark.algorithms.similarity import Clipped
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import csr, starts_of
 from recsys_spark.kernels.inverse import dense_product, regression_weights
+from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 from recsys_spark.runtime.workspace import machine_memory
+from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
 
 MAX_ITEMS = 50_000
@@ -21,33 +24,36 @@ _PART_BYTES = 32 << 20
 log = logging.getLogger(__name__)
 
 
-class EASE(ItemWeights):
+class EASE(Clipped):
     """Inverts the items' Gram matrix on the driver, which takes 4 n^2 bytes for n items."""
 
     name = "ease"
 
-    feedback: Literal["implicit"] = "implicit"
-    regularization: float = Field(1.0, gt=0)
+    regularization: Annotated[float, Search(0.1, 10.0)] = Field(1.0, gt=0)
     """A multiple of the penalty that suits the data's size and density."""
     neighbors: Neighbors = 500
     """How many weights each item keeps, the largest in size."""
+    catalogue: Literal["all", "head"] = "all"
+    """With "head", only the most popular items get weights: as many as the data's size pays for,
+    from 3,000 at 100,000 pairs up to 8,000."""
 
     def check(self, data: Dataset) -> None:
         super().check(data)
-        count = np.count_nonzero(self.active(data))
+        count = np.count_nonzero(self._chosen(data))
         limit = min(MAX_ITEMS, int((machine_memory() / 2 / 4) ** 0.5))
         if count > limit:
             raise InputError(
                 f"ease takes at most {limit:,} items with interactions on this driver (never more "
                 f"than {MAX_ITEMS:,}), and there are {count:,}: it would need "
-                f"{4 * count**2 / 2**30:.0f} GiB. Use rp3beta or als, which have no such limit."
+                f'{4 * count**2 / 2**30:.0f} GiB. Set catalogue = "head", or use rp3beta or als.'
             )
 
     def train(self, state: State, data: Dataset) -> None:
-        active = np.flatnonzero(state.trained)
-        gram = _gram(data, state.trained)
+        chosen = self._chosen(data)
+        active, pairs = np.flatnonzero(chosen), data.census.item_users[chosen].sum()
+        gram = _gram(data, self.clipped(data.by_user(explicit=False).parts), chosen)
         # The largest eigenvalue that the Gram matrix of random data of this shape would have.
-        noise = data.census.noise**2 * np.trace(gram, dtype=float) / data.census.interests
+        noise = data.census.noise**2 * np.trace(gram, dtype=float) / pairs
         log.info("inverting %s items", f"{len(active):,}")
         weights = regression_weights(gram, self.regularization * noise, self.neighbors)
         counts = np.zeros(data.n_items, int)
@@ -56,13 +62,19 @@ class EASE(ItemWeights):
         state.tables[NEIGHBORS] = Table.of(data.workspace, rows, data.item_bounds)
         state.facts["penalty"] = self.regularization * noise
 
+    def _chosen(self, data: Dataset) -> np.ndarray:
+        chosen, census = self.active(data), data.census
+        if self.catalogue == "head":
+            # The inverse takes n^3 steps.
+            count = int(np.clip((270_000 * census.interests) ** (1 / 3), 3000, 8000))
+            chosen[np.argsort(-census.item_users, kind="stable")[count:]] = False
+        return chosen
 
-def _gram(data: Dataset, active: np.ndarray) -> np.ndarray:
+
+def _gram(data: Dataset, interest: Blocks[csr_array], active: np.ndarray) -> np.ndarray:
     """X'X over the active items, fetched in parts that are small enough for any driver."""
-    count, numbers = int(active.sum()), data.share(np.cumsum(active) - 1)
-    by_user = data.by_user(explicit=False).map(
-        lambda m, to: csr(m.data, to[m.indices], m.indptr, count), numbers
-    )
+    count, columns = int(active.sum()), data.share(np.flatnonzero(active))
+    by_user = data.user_table(interest.map(lambda m, kept: m[:, kept], columns))
     parts = max(data.numbers.count, -(-4 * count**2 // _PART_BYTES))
     bounds = np.linspace(0, count, parts + 1).astype(int)
     rows = by_user.join(by_user.transpose(bounds).parts, dense_product)

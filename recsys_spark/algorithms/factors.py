@@ -99,6 +99,8 @@ def vectors_table(
     objective: Objective, parts: Blocks[np.ndarray], data: Dataset, users: bool
 ) -> Table:
     bounds = data.user_bounds if users else data.item_bounds
+    size = 3 * 4 * objective.width * int(np.diff(bounds).max())
+    data.workspace.require(size, f"Vectors of rank {objective.rank}", parts.count)
     return Table(parts, bounds, 4 * objective.width * int(bounds[-1]))
 
 

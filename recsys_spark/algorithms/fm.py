@@ -4,6 +4,7 @@
 import logging
 from dataclasses import asdict
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -20,6 +21,7 @@ from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.dense import Dense
 from recsys_spark.scorers.protocol import Scorer
+from recsys_spark.settings import Search
 from recsys_spark.state import State
 
 _MOST_COLUMNS = 2048
@@ -32,7 +34,11 @@ class FM(factors.Embedding):
 
     name = "fm"
 
-    rank: Rank | None = None
+    rank: Annotated[
+        Rank | None,
+        Search(choices=(32, 64, 128), feedback="implicit"),
+        Search(choices=(6, 14, 30), feedback="explicit"),
+    ] = None
     """The number of factors. The default is 64, or 14 to predict ratings."""
     iterations: Iterations | None = None
     """Sweeps over users and then items. The default is 10, or 80 to predict ratings."""
@@ -40,7 +46,7 @@ class FM(factors.Embedding):
     """A predicted rating is the mean over this many sweeps, from the last four fifths of them."""
     history: int = Field(32, ge=0, le=256)
     """For ratings, this many features say what a user rated and who rated an item, by an SVD."""
-    regularization: float = Field(1.0, gt=0)
+    regularization: Annotated[float, Search(0.3, 5.0, feedback="implicit")] = Field(1.0, gt=0)
     """For ranking, a multiple of the penalty that suits the data. Sampling finds its own."""
 
     def train(self, state: State, data: Dataset) -> None:

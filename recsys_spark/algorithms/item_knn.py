@@ -1,5 +1,7 @@
 """Item neighbours: Sarwar et al. 2001 to rank, Koren 2010 for ratings."""
 
+from typing import Annotated
+
 from recsys_spark.algorithms.base import Neighbors, nearest
 from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood, capped
 from recsys_spark.data.audience import Audience
@@ -8,6 +10,7 @@ from recsys_spark.kernels.measure import Form, Measure
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.serving.reasons import Causes, by_weights
+from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
 
 
@@ -17,7 +20,7 @@ class ItemKNN(Neighborhood, ItemWeights):
     name = "item_knn"
     ranking_shrinkage = 10.0
 
-    neighbors: Neighbors | None = None
+    neighbors: Annotated[Neighbors | None, Search(20, 1000)] = None
     """How many similar items each item keeps. The default is 100, or 200 to predict ratings."""
 
     def train(self, state: State, data: Dataset) -> None:

@@ -1,6 +1,6 @@
 """What many users have, or rate well: overall, or within groups of users or of items."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,6 +21,7 @@ from recsys_spark.scorers.dense import Dense
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.serving.popular import GROUP_ITEMS, MAX_GROUPS, BySegment, segments_of
+from recsys_spark.settings import Search
 from recsys_spark.state import State
 
 
@@ -29,7 +30,7 @@ class Popularity(Algorithm):
 
     name = "popularity"
 
-    damping: float = Field(10.0, ge=0)
+    damping: Annotated[float, Search(1.0, 100.0, feedback="explicit")] = Field(10.0, ge=0)
     """Each item's mean rating also counts this many ratings at the overall mean."""
     window_days: float | None = Field(None, gt=0)
     """Count only users who were active on the item within this many days."""
@@ -64,13 +65,13 @@ class Popularity(Algorithm):
             described = describe(data, only="categories")
             labels = described.matrix(described.vocabulary(MAX_GROUPS)).map(ones)
             # Every item keeps its labels, however unpopular, since histories are read by them.
-            counts = data.per_item(self._scores(data) + 1e-6)
+            counts = data.per_item(self.scores(data) + 1e-6)
             size = 8 * data.n_items * (1 + 4 * len(described.fields))
             state.tables["groups"] = Table(
                 labels.map(scaled_rows, counts), data.item_bounds, size
             ).keep()
         else:
-            state.tables["scores"] = data.item_table((self._scores(data) * state.trained)[:, None])
+            state.tables["scores"] = data.item_table((self.scores(data) * state.trained)[:, None])
 
     def adopt(self, state: State, data: Dataset) -> None:
         if self.within == "segment":
@@ -92,7 +93,7 @@ class Popularity(Algorithm):
     def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
         return shared_users(data, self.seed)
 
-    def _scores(self, data: Dataset) -> np.ndarray:
+    def scores(self, data: Dataset) -> np.ndarray:
         census, reading, half_life, window = (
             data.census,
             data.reading,

@@ -1,32 +1,35 @@
 """A three-step random walk that discounts popular items: Paudel et al. 2017."""
 
-from typing import Literal
+from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys_spark.algorithms.base import Neighbors, nearest
-from recsys_spark.algorithms.similarity import MAX_POSTINGS, ItemWeights, capped
+from recsys_spark.algorithms.similarity import MAX_POSTINGS, Clipped, capped
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.arrays import row_sums, scaled_rows
 from recsys_spark.kernels.weighting import inverse
+from recsys_spark.runtime.table import Table
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
+from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
 
 
-class RP3beta(ItemWeights):
+class RP3beta(Clipped):
     """The chance of walking from the user's items, through other users, to an item."""
 
     name = "rp3beta"
 
-    feedback: Literal["implicit"] = "implicit"
-    neighbors: Neighbors = 200
+    neighbors: Annotated[Neighbors, Search(50, 1000)] = 200
     """How many destinations each item keeps."""
-    alpha: float = Field(0.7, gt=0, le=3)
+    alpha: Annotated[float, Search(0.3, 1.2)] = Field(0.7, gt=0, le=3)
     """The power of each step's probability."""
-    beta: float = Field(0.4, ge=0, le=3)
-    """An item's score is divided by its total interest to this power."""
+    beta: Annotated[float | None, Search(0.0, 0.8)] = Field(None, ge=0, le=3)
+    """An item's score is divided by its total interest to this power. The default is 0.55 for
+    dense data, and falls to 0.3 for sparse data."""
     max_postings: int = Field(MAX_POSTINGS, ge=1)
     """A user with more items than this contributes a seeded sample of them."""
 
@@ -37,13 +40,16 @@ class RP3beta(ItemWeights):
     def item_scorer(self, state: State, data: Dataset, thorough: bool = False) -> Scorer:
         if not thorough:
             return super().item_scorer(state, data)
-        alpha, beta, by_item = self.alpha, self.beta, data.by_item(explicit=False)
+        usual = float(np.interp(np.log10(data.census.density), (-3, -1.5), (0.3, 0.55)))
+        alpha, beta = self.alpha, usual if self.beta is None else self.beta
+        by_item = self.clipped(data.by_item(explicit=False).parts)
 
         def step(matrix: csr_array) -> csr_array:
             return scaled_rows(matrix, inverse(row_sums(matrix, matrix.data))).power(alpha)
 
         longest = data.census.block_longest.max()
-        onward = data.by_user(explicit=False).map(step)
+        onward = data.user_table(self.clipped(data.by_user(explicit=False).parts).map(step))
         onward = capped(onward, self.max_postings, longest, "users have", "items", self.seed)
-        discounts = by_item.map(lambda m: inverse(row_sums(m, m.data), beta), size=4 * data.n_items)
-        return Sparse(by_item.parts.map(step), onward, column_stats=discounts)
+        discounts = by_item.map(lambda m: inverse(row_sums(m, m.data), beta))
+        per_column = Table(discounts, data.item_bounds, 4 * data.n_items)
+        return Sparse(by_item.map(step), onward, column_stats=per_column)

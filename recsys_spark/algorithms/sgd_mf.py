@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +16,7 @@ from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.kernels.strata import Schedule
 from recsys_spark.runtime.table import Table
+from recsys_spark.settings import Search
 from recsys_spark.state import State
 
 # A cell this large takes about as long to train on as a round takes to schedule.
@@ -29,15 +31,15 @@ class SGDMF(factors.Factorization):
 
     name = "sgd_mf"
 
-    rank: Rank = 64
+    rank: Annotated[Rank, Search(choices=(32, 64, 128))] = 64
     """The number of factors."""
     iterations: Iterations | None = None
     """Epochs. The default is 60, or 30 to predict ratings."""
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: Annotated[float | None, Search(0.005, 0.1)] = Field(None, gt=0)
     """The step size. The default is 0.05, or 0.02 to predict ratings, which are standardised."""
-    regularization: float | None = Field(None, ge=0)
+    regularization: Annotated[float | None, Search(0.002, 0.2)] = Field(None, ge=0)
     """The L2 penalty in each update. The default is 0.01, or 0.04 to predict ratings."""
-    prior: float = Field(5.0, ge=0)
+    prior: Annotated[float, Search(1.0, 20.0, feedback="explicit")] = Field(5.0, ge=0)
     """For ratings, a further L2 penalty on each vector, shared among its updates in an epoch."""
     patience: int | None = Field(None, ge=1)
     """Stop after this many epochs with no gain on validation data, and keep the best epoch."""

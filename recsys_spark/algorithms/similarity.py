@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,7 @@ from recsys_spark.algorithms.base import Algorithm, fit_baseline
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import lengths
+from recsys_spark.kernels.arrays import lengths, with_values
 from recsys_spark.kernels.measure import Form, Measure
 from recsys_spark.kernels.weighting import (
     Weigher,
@@ -28,6 +28,7 @@ from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.serving.lists import each_item
 from recsys_spark.serving.reasons import Causes, by_weights
+from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
 
 Name = Literal[
@@ -45,16 +46,18 @@ class Neighborhood(Algorithm):
 
     similarity: Name | None = None
     """How rows are compared. The default is "cosine", or "pearson_baseline" to predict ratings."""
-    shrinkage: float | None = Field(None, ge=0)
+    shrinkage: Annotated[float | None, Search(0.3, 300.0)] = Field(None, ge=0)
     """A similarity that rests on n shared entries is multiplied by n / (n + shrinkage).
     The default is 10 between items and 0 between users, or 100 to predict ratings."""
     min_support: int = Field(1, ge=1)
     """The fewest shared entries that make a neighbour."""
     min_similarity: float = Field(0.0, ge=0)
     """A neighbour's similarity is above this."""
-    weighting: Weighting = "none"
+    weighting: Annotated[Weighting, Search(choices=get_args(Weighting), feedback="implicit")] = (
+        "none"
+    )
     """Makes sharing a very active user, or a very popular item, count for less."""
-    damping: float = Field(0.1, ge=0)
+    damping: Annotated[float, Search(0.01, 1.0, feedback="explicit")] = Field(0.1, ge=0)
     """Added to the sum of similarities under a predicted rating, to temper weak neighbours."""
     max_postings: int = Field(MAX_POSTINGS, ge=1)
     """A shared user or item with more entries than this contributes a seeded sample of them."""
@@ -107,6 +110,21 @@ class ItemWeights(Algorithm):
 
     def causes(self, state: State, data: Dataset) -> Causes:
         return by_weights(state.tables[NEIGHBORS].transpose(data.item_bounds))
+
+
+class Clipped(ItemWeights):
+    """The same, for a model that can ignore how much of an item a user took."""
+
+    feedback: Literal["implicit"] = "implicit"
+    max_interest: Annotated[float | None, Search(choices=(None, 1.0))] = Field(None, gt=0)
+    """More interest than this counts as this. With 1, buying a dozen is like buying one."""
+
+    def clipped(self, interest: Blocks[csr_array]) -> Blocks[csr_array]:
+        most = self.max_interest
+        return interest.map(lambda m: with_values(m, m.data.clip(max=most))) if most else interest
+
+    def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
+        return Sparse(self.clipped(users.interest), state.tables[NEIGHBORS])
 
 
 def _form(name: Name, explicit: bool, total: int) -> tuple[Form, Statistic | None]:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,6 +14,7 @@ from recsys_spark.data.dataset import Dataset
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
+from recsys_spark.settings import Search
 from recsys_spark.state import State
 
 _AUTOMATIC_RANK, _SPARE = 128, 16
@@ -27,7 +29,7 @@ class SVD(factors.Factorization):
 
     name = "svd"
 
-    rank: Rank | None = None
+    rank: Annotated[Rank | None, Search(4, 256)] = None
     """How many singular values to keep. By default, those that stand out from noise, up to 128."""
     iterations: Iterations = 8
     """Passes over the matrix. More make the smallest values that are kept more exact."""

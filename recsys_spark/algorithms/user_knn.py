@@ -1,5 +1,7 @@
 """User neighbours: Resnick et al. 1994."""
 
+from typing import Annotated
+
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
@@ -16,6 +18,7 @@ from recsys_spark.kernels.measure import Form, Measure
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
+from recsys_spark.settings import Search
 from recsys_spark.state import State
 
 
@@ -25,7 +28,7 @@ class UserKNN(Neighborhood):
     name = "user_knn"
     ranking_shrinkage = 0.0
 
-    neighbors: Neighbors | None = None
+    neighbors: Annotated[Neighbors | None, Search(20, 1000)] = None
     """The most neighbours of a user. The default is 100, or 300 to predict ratings."""
     sample: float = Field(1.0, gt=0, le=1)
     """Look for neighbours among this random share of the users."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType
 from scipy.sparse import csr_array
@@ -18,37 +19,20 @@ from recsys_spark.data import clean, pack
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.census import Census
 from recsys_spark.data.features import Tables, as_features
-from recsys_spark.data.history import History, Reading
+from recsys_spark.data.history import History, Reading, divided
+from recsys_spark.data.layout import ROW_WORK, Runtime, check_size
 from recsys_spark.data.rows import UserRows, find, route, scatter
 from recsys_spark.data.signal import Signal
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import balanced_bounds, csr, starts_of
+from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.frames import collect_table, from_frame
 from recsys_spark.runtime.table import Table
 from recsys_spark.runtime.workspace import Workspace
 from recsys_spark.schema import ITEM, RATING, TIMESTAMP, USER
-from recsys_spark.settings import Settings
 
 T = TypeVar("T")
-
-# Work is counted in interactions. A row's vector and list cost as much as this many, and an
-# item's features as much as the second.
-_ROW_WORK, _TEXT_WORK = 16, 128
-_MOST_WORK, _LEAST_WORK = 5_000_000, 20_000
-MAX_USERS, MAX_ITEMS = 2_000_000_000, 20_000_000
-
-
-class Runtime(Settings):
-    """How the work is laid out. Only `mllib_als` gives other results for other blocks."""
-
-    scratch: str | None = None
-    """A folder that every executor can reach, for the input's snapshot and for checkpoints."""
-    broadcast_mb: float | None = Field(None, ge=0)
-    """Tables up to this size are broadcast, and larger ones shuffled. The default is 256, or less
-    if the driver is small."""
-    blocks: int | None = Field(None, ge=1, le=100_000)
-    """How many blocks users and items are cut into. The default follows the data and the cores."""
 
 
 class Dataset:
@@ -81,28 +65,28 @@ class Dataset:
             each[0].frame if each else None for each in self.features.values()
         )
         try:
-            self._pack(frame, runtime.blocks)
+            self._pack(frame, runtime)
         except BaseException:
             self.close()
             raise
 
-    def _pack(self, frame: DataFrame, count: int | None) -> None:
+    def _pack(self, frame: DataFrame, runtime: Runtime) -> None:
         tables = from_frame(self.workspace, frame)
         chunks = tables.map(lambda each: map(pack.chunk, each)).snapshot()
         found = chunks.map(pack.survey).reduce(pack.Survey.__add__)
-        _check_size(found)
+        check_size(found)
         self.rows, self.skipped = found.rows, found.skipped
         self.period = found.ranges.get(TIMESTAMP)
         """The first and last time, in epoch seconds."""
         catalogue = self.share(self._list_items(found.items))
 
-        work, cores = found.rows + _ROW_WORK * found.users, self.workspace.cores
-        work = max(work, len(catalogue.value) * (_ROW_WORK if self.items is None else _TEXT_WORK))
-        count = count or min(-(-work // _LEAST_WORK), cores * -(-work // (cores * _MOST_WORK)))
         width, period = len(catalogue.value), self.period or (0.0, 0.0)
+        count = runtime.block_count(found, width, self.items is not None, self.workspace.cores)
         period, half_life = (period[0], self.signal.now or period[1]), self.signal.half_life_days
         rows = route(chunks.map(pack.number_items, catalogue), count)
-        histories = rows.map(lambda each: pack.merge(each, width, period, half_life)).cache_now()
+        histories = rows.map(lambda each: pack.merge(each, width, period, half_life))
+        # Parked blocks cost nothing to checkpoint, and then the snapshot's files can go.
+        histories = histories.cache_now(cut=self.workspace.parks)
         signal = self.signal
         reading = Reading(
             signal.damping, signal.min_rating, found.ranges.get(RATING), signal.window_days
@@ -132,7 +116,7 @@ class Dataset:
         )
         self.census = census = counted.reduce(Census.__add__)
         self.user_bounds = starts_of(census.block_users)
-        work = np.maximum(census.item_users, census.item_ratings) + _ROW_WORK
+        work = np.maximum(census.item_users, census.item_ratings) + ROW_WORK
         self.item_bounds = balanced_bounds(work, count)
         self.fitted: WeakValueDictionary[str, Any] = WeakValueDictionary()
         """Models by their settings, so that a blend does not train a member again."""
@@ -255,9 +239,22 @@ class Dataset:
         places, width = self.share(find(self.catalogue.value, ids)), len(ids)
         histories = self.everyone.histories.map(lambda h, to: h.renumber(to, width), places)
         reading = replace(self.reading, scale=scale or self.reading.scale)
-        wider = copy.copy(self)
-        wider._adopt(histories, self.share(ids), reading)
-        return wider
+        return self._with(histories, self.share(ids), reading)
+
+    def hold_out(self, share: float, seed: int) -> tuple[Dataset, Blocks[UserRows]]:
+        """This data without a random share of its pairs, and the rows of those with interest."""
+        divide = partial(divided, reading=self.reading, share=share, seed=seed)
+        keys = self.share(id_keys(self.catalogue.value))
+        both = self.everyone.histories.map(divide, self.catalogue, keys).cache()
+        rest = self._with(both.map(itemgetter(0)), self.catalogue, self.reading)
+        return rest, both.map(itemgetter(1))
+
+    def _with(
+        self, histories: Blocks[History], catalogue: Shared[pa.Array], reading: Reading
+    ) -> Dataset:
+        other = copy.copy(self)
+        other._adopt(histories, catalogue, reading)
+        return other
 
     def close(self) -> None:
         self.workspace.close()
@@ -270,14 +267,3 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.n_users:,} users, {self.n_items:,} items, {self.rows:,} rows)"
-
-
-def _check_size(found: pack.Survey) -> None:
-    if not found.rows:
-        why = f": all {found.skipped:,} lack a user or an item id" if found.skipped else ""
-        raise InputError(f"The interactions have no usable rows{why}.")
-    if found.users > MAX_USERS or len(found.items) > MAX_ITEMS:
-        raise InputError(
-            f"The interactions have about {found.users:,} users and {len(found.items):,} items. "
-            f"The limits are {MAX_USERS:,} and {MAX_ITEMS:,}."
-        )

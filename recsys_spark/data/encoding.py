@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.rows import find
-from recsys_spark.kernels.arrays import group_rows
+from recsys_spark.kernels.arrays import by_block, group_rows
 from recsys_spark.kernels.terms import Field, Kind, Placed, Terms, with_terms
 from recsys_spark.kernels.vocabulary import Vocabulary, merged, tally
 from recsys_spark.runtime.blocks import Blocks
@@ -98,9 +98,8 @@ def _among_items(data: Dataset, tables: Blocks[Iterator[pa.Table]]) -> Blocks[Pl
     def split(found: Iterator[pa.Table], catalogue: pa.Array) -> Iterator[tuple[int, pa.Table]]:
         for table in found:
             indices = find(table[ITEM], catalogue)
-            blocks = np.searchsorted(bounds, indices, "right")
             numbered = table.set_column(0, ITEM, pa.array(indices))
-            yield from enumerate(numbered.take(at) for at in group_rows(blocks, count + 1)[1:])
+            yield from enumerate(map(numbered.take, by_block(indices, bounds)))
 
     def place(b: int, pieces: Iterator[pa.Table]) -> Placed:
         indices, *columns = (c.combine_chunks() for c in pa.concat_tables(pieces).columns)

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from recsys_spark.data.rows import find
-from recsys_spark.kernels.arrays import csr, entries_of, where, with_values
+from recsys_spark.data.rows import UserRows, find
+from recsys_spark.kernels.arrays import csr, entries_of, entry_rows, per_entry, where, with_values
+from recsys_spark.kernels.hashing import id_keys, mix
+from recsys_spark.schema import ITEM, RATING
 
 Damping = Literal["log", "sqrt", "binary", "none"]
 
@@ -106,3 +108,24 @@ class History:
         """Item i becomes item places[i], in a larger catalogue."""
         seen = csr(self.seen.data, places[self.seen.indices], self.seen.indptr, width)
         return replace(self, seen=seen)
+
+
+def divided(
+    history: History,
+    catalogue: pa.Array,
+    item_keys: np.ndarray,
+    *,
+    reading: Reading,
+    share: float,
+    seed: int,
+) -> tuple[History, UserRows]:
+    """The history without about `share` of the pairs that show interest, and those pairs."""
+    seen, keys = history.seen, id_keys(history.ids)
+    draws = mix(per_entry(seen, mix(keys, seed)) ^ item_keys[seen.indices])
+    held = (draws < np.uint64(share * 2**64)) & history._interested(reading)
+    columns = {ITEM: catalogue.take(seen.indices[held])}
+    if "rating" in history.columns:
+        columns[RATING] = pa.array(history.columns["rating"][held])
+    rest = {name: values[~held] for name, values in history.columns.items()}
+    rows = UserRows(history.ids, keys, entry_rows(seen)[held].astype(np.int32), columns)
+    return History(history.ids, where(seen, ~held), rest), rows

@@ -81,6 +81,12 @@ class UserRows:
             ids = self.ids.take(np.arange(first, last))
             yield block, UserRows(ids, self.keys[first:last], self.users[rows] - first, columns)
 
+    def first(self, count: int) -> UserRows:
+        """The rows of the first users."""
+        rows = np.flatnonzero(self.users < count)
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return UserRows(self.ids[:count], self.keys[:count], self.users[rows], columns)
+
     def share(self, role: str, ids: pa.Array) -> bool:
         """Whether any of these ids occurs as a user, or in the column `role`."""
         return bool((find(self.ids if role == USER else self.columns[role], ids) >= 0).any())

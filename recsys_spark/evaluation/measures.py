@@ -85,14 +85,8 @@ class Listed:
 
     def hits(self, users: pa.Array, items: pa.Array, gains: csr_array) -> Hits:
         """`users` and `items` are the ids of the rows and the columns of `gains`."""
-        rows = find(self.user_ids, users)[self.users]
-        entries = locate(gains, rows, find(self.item_ids, items)[self.items])
-        hits = np.flatnonzero(entries >= 0)
-        hits = hits[np.lexsort((self.places[hits], rows[hits]))]
-        # A repeat of an item takes a place but cannot hit again.
-        hits = hits[np.sort(np.unique(entries[hits], return_index=True)[1])]
-        at = entries[hits]
-        return Hits(gains, rows[hits], self.places[hits], gains.indices[at], gains.data[at])
+        rows, columns = find(self.user_ids, users), find(self.item_ids, items)
+        return Hits.of(gains, rows[self.users], self.places, columns[self.items])
 
     def served(self, users: pa.Array, gains: csr_array) -> int:
         """How many users with a relevant item have a list."""
@@ -109,6 +103,17 @@ class Hits:
     place: np.ndarray
     item: np.ndarray
     gain: np.ndarray
+
+    @staticmethod
+    def of(gains: csr_array, rows: np.ndarray, places: np.ndarray, columns: np.ndarray) -> Hits:
+        """From each listed pair's row and column in `gains`, or -1."""
+        entries = locate(gains, rows, columns)
+        hits = np.flatnonzero(entries >= 0)
+        hits = hits[np.lexsort((places[hits], rows[hits]))]
+        # A repeat of an item takes a place but cannot hit again.
+        hits = hits[np.sort(np.unique(entries[hits], return_index=True)[1])]
+        at = entries[hits]
+        return Hits(gains, rows[hits], places[hits], gains.indices[at], gains.data[at])
 
     def among(self, items: np.ndarray) -> Hits:
         """As if only the items at which `items` is true were relevant."""

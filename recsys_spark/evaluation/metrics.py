@@ -8,8 +8,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 
 from recsys_spark.data import clean
-from recsys_spark.data.dataset import Dataset, Runtime
+from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.history import History
+from recsys_spark.data.layout import Runtime
 from recsys_spark.data.rows import UserRows
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.evaluation import measures

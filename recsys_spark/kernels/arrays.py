@@ -116,6 +116,11 @@ def group_rows(groups: np.ndarray, count: int) -> list[np.ndarray]:
     return [order[a:b] for a, b in pairwise(starts_of(np.bincount(groups, minlength=count)))]
 
 
+def by_block(indices: np.ndarray, bounds: np.ndarray) -> list[np.ndarray]:
+    """The positions of the indices that fall in each block. An index of -1 is in none."""
+    return group_rows(np.searchsorted(bounds, indices, "right"), len(bounds))[1:]
+
+
 def column_sums(matrix: csr_array, values: np.ndarray | None = None) -> np.ndarray:
     """The float64 sum in each column of `values`; with none, the count of entries."""
     return np.bincount(matrix.indices, values, matrix.shape[1]).astype(np.float64)

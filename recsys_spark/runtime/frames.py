@@ -17,7 +17,7 @@ from recsys_spark.runtime.plan import Step
 from recsys_spark.runtime.workspace import Workspace
 
 _ROWS_IN = 1 << 21
-_ROWS_OUT = 1 << 17
+_BYTES_OUT = 2 << 20
 
 
 def from_frame(workspace: Workspace, frame: DataFrame) -> Blocks[Iterator[pa.Table]]:
@@ -58,7 +58,8 @@ def to_frame(tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
 
     def encode(table: pa.Table) -> Iterator[bytes]:
         typed = table.rename_columns(arrow_schema.names).cast(arrow_schema)
-        return (batch.serialize().to_pybytes() for batch in typed.to_batches(_ROWS_OUT))
+        rows = max(1, _BYTES_OUT * len(typed) // max(typed.nbytes, 1))
+        return (batch.serialize().to_pybytes() for batch in typed.to_batches(rows))
 
     def decode(batches: Any) -> Iterator[pa.RecordBatch]:
         for batch in batches:

@@ -25,9 +25,9 @@ from recsys_spark.kernels.arrays import (
     Rows,
     aligned_zeros,
     balanced_bounds,
+    by_block,
     column_sums,
     csr,
-    group_rows,
     side_by_side,
     stack,
 )
@@ -63,8 +63,7 @@ class Table:
 
         def split(found: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple[int, Any]]:
             for indices, rows in found:
-                blocks = np.searchsorted(bounds, indices, "right") - 1
-                yield from enumerate((indices[at], rows[at]) for at in group_rows(blocks, count))
+                yield from enumerate((indices[at], rows[at]) for at in by_block(indices, bounds))
 
         def fill(b: int, found: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
             part = aligned_zeros((bounds[b + 1] - bounds[b], width))
@@ -118,6 +117,9 @@ class Table:
         key = ("requests", self.bounds.tobytes())
         if key not in left.derived:
             left.derived[key] = _requests(left, self.bounds)
+        if 2 * self.size > self.workspace.task_memory:
+            sizes = self.parts.map(_reply_sizes, left.derived[key]).reduce(np.add)
+            self.workspace.require(2 * sizes.max(), "The rows that a block refers to", left.count)
         replies = self.parts.map(_reply, left.derived[key], self.parts.number)
         rows = replies.exchange(iter, left.count).map(lambda pieces: stack(by_sender(pieces)))
         return left.map(_renumber).map(function, rows, *others)
@@ -182,6 +184,10 @@ def _requests(left: Blocks[csr_array], bounds: np.ndarray) -> Blocks[list[tuple[
 
 def _reply(part: Rows, requests: list[tuple[int, np.ndarray]], number: int) -> Iterator[Any]:
     return ((to, (number, part[wanted])) for to, wanted in requests)
+
+
+def _reply_sizes(part: Rows, requests: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    return np.array([columnar.size(part[wanted]) for wanted in by_sender(requests)])
 
 
 class _Realigned:

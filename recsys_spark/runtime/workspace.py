@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import shutil
 import tempfile
@@ -64,6 +65,33 @@ class Workspace:
             executors = setting("spark.dynamicAllocation.maxExecutors", executors)
         promised = min(int(executors), 1000) * int(setting("spark.executor.cores", "1"))
         return int(max(self.context.defaultParallelism, promised))
+
+    @cached_property
+    def task_memory(self) -> int:
+        """The most bytes that a task could have: its share of the machine or of its executor."""
+        conf = self.context._jsc.getConf()
+        if self.context._jsc.isLocal():
+            return int(machine_memory() // self.context.defaultParallelism)
+        sizes = {"memory": "1g", "memoryOverhead": "384m", "pyspark.memory": "0"}
+        texts = (conf.get(f"spark.executor.{key}", usual) for key, usual in sizes.items())
+        total = sum(
+            map(
+                self.context._jvm.org.apache.spark.util.Utils.memoryStringToMb,
+                (t + "m" * t.isdigit() for t in texts),
+            )
+        )
+        slots = conf.getInt("spark.executor.cores", 1) // conf.getInt("spark.task.cpus", 1)
+        return int(total << 20) // max(int(slots), 1)
+
+    def require(self, size: float, what: str, blocks: int) -> None:
+        """Refuse work that takes `size` bytes in one of so many blocks, if no task has that."""
+        if size > self.task_memory:
+            raise ConfigError(
+                f"{what} would take {size / 2**30:.1f} GiB in one task, which has at most "
+                f"{self.task_memory / 2**30:.1f} GiB. Set runtime.blocks to "
+                f"{math.ceil(2 * blocks * size / self.task_memory)} or more, or give executors "
+                "more memory."
+            )
 
     @cached_property
     def scratch(self) -> Location:
@@ -136,7 +164,7 @@ class Workspace:
         self._closed, self._in_use = True, []
         atexit.unregister(self.close)
         # After the session has stopped, there is nothing left to release.
-        while self._held and self.context._jsc is not None:
+        while self._held and self.context._jsc and not self.context._jsc.sc().isStopped():
             self._held.popitem()[1]()
         if "scratch" in self.__dict__:
             with suppress(ConnectionError):

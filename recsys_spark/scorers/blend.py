@@ -1,7 +1,7 @@
 """Scorers made of others. All members score a block in the same task, so nothing is shuffled."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,6 +17,23 @@ from recsys_spark.scorers.protocol import Scorer
 
 class PairScorer(Protocol):
     def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]: ...
+
+
+class Remembered:
+    """A scorer that is asked the same every time, and so works only once."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._answers = scorer, dict[int, Blocks[Any]]()
+
+    def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
+        if k not in self._answers:
+            self._answers[k] = self._scorer.top(limits, k).cache()
+        return self._answers[k]
+
+    def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
+        if 0 not in self._answers:
+            self._answers[0] = self._scorer.score(pairs).cache()
+        return self._answers[0]
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
@@ -21,6 +22,8 @@ from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving.popular import trending
 from recsys_spark.serving.reasons import Causes, explain
 from recsys_spark.serving.rules import Rules
+
+_BYTES_PER_PLACE = 48
 
 
 def recommendations(
@@ -65,6 +68,7 @@ def similar_items(
 ) -> Blocks[pa.Table]:
     """item_id, similar_item_id, rank, score. `scorer(narrowed)` has the item blocks as its rows."""
     bounds, (within, _) = data.item_bounds, rules.model_copy(update={"match": {}}).for_items(data)
+    check_room(data, bounds, k)
     narrowed = bool(len(within.eligible) or within.cap or len(within.boosts))
     top = scorer(narrowed).top(other_items(data, within), min(k, data.n_items))
 
@@ -72,6 +76,12 @@ def similar_items(
         return as_table(lists, ids[int(bounds[b]) :], ids, [])
 
     return top.map(decode, data.numbers, data.catalogue)
+
+
+def check_room(data: Dataset, bounds: np.ndarray, k: int) -> None:
+    """Refuse lists of k items for all the rows of these blocks, if a task cannot hold them."""
+    size = _BYTES_PER_PLACE * min(k, data.n_items) * int(np.diff(bounds).max())
+    data.workspace.require(size, f"Lists of {k:,} items", len(bounds) - 1)
 
 
 def each_item(data: Dataset) -> Blocks[csr_array]:

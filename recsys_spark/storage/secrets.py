@@ -9,6 +9,7 @@ from recsys_spark.errors import ConfigError
 
 HIDDEN = "***"
 REFERENCE = r"\$\{(\w+)\}"
+_SPELLED = r"(?i)((?:password|pwd|secret|token|key|sig)=)(?!\$\{)[^&;\s]+"
 _used: set[str] = set()
 
 
@@ -46,6 +47,19 @@ def hide_secrets(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
         return [hide_secrets(inner) for inner in value]
     return without_password(value) if isinstance(value, str) else value
+
+
+def without_secrets(value: Any, key: str = "") -> Any:
+    """Dumped settings that still run, but for any secret that is spelled out in them."""
+    if isinstance(value, dict):
+        return {name: without_secrets(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(inner) for inner in value]
+    if not isinstance(value, str) or re.fullmatch(REFERENCE, value):
+        return value
+    if re.search(r"(?i)pass|pwd|secret|token|key|credential|auth", key):
+        return HIDDEN
+    return without_password(re.sub(_SPELLED, rf"\1{HIDDEN}", value))
 
 
 def without_password(text: str) -> str:

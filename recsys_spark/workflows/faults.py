@@ -8,6 +8,9 @@ _CAUSES = {
     r"No space left on device|Disk quota exceeded|QuotaExceededException": (
         "The disk is full. Free some space under `output`, runtime.scratch and spark.local.dir."
     ),
+    r"java\.lang\.OutOfMemoryError": (
+        "Spark ran out of memory. Raise spark.driver.memory, or spark.executor.memory on a cluster."
+    ),
     r"ClassNotFoundException: org\.postgresql|No suitable driver": (
         "Spark has no JDBC driver for the database. Pass its jar by --jars, or set spark.jars."
     ),

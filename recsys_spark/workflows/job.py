@@ -43,7 +43,9 @@ class Job:
         self._frames: dict[str, DataFrame] = {}
         self._cleanup = ExitStack()
         root = config.runtime.scratch or self.run.folder.uri
-        self._runtime = config.runtime.model_copy(update={"scratch": root})
+        lengths = [config.runtime.list_length, config.recommend.k, config.recommend.similar_items]
+        longest = max(lengths + (config.evaluate.k if config.evaluate else []))
+        self._runtime = config.runtime.model_copy(update={"scratch": root, "list_length": longest})
         self.scratch = self._cleanup.enter_context(Workspace(spark, root)).scratch
 
     @contextmanager
@@ -106,16 +108,14 @@ class Job:
         names = {key: dated(name) for key in ("path", "table") if (name := getattr(table, key))}
         return table.model_copy(update={"options": secrets.resolve(options), **names})
 
-    def pack(self, interactions: DataFrame, *, plain: bool = False) -> Dataset:
-        """A data set that closes with the job. A `plain` one has no side tables or filters."""
+    def pack(self, interactions: DataFrame) -> Dataset:
+        """A data set that closes with the job."""
         config = self.config
-        sides = {} if plain else {"items": config.items, "users": config.users}
+        sides = {"items": config.items, "users": config.users}
         tables = {name: source.open(self.read) for name, source in sides.items() if source}
-        signal = config.signal.for_testing(interactions) if plain else config.signal
-        data = Dataset(interactions, signal=signal, runtime=self._runtime, **tables)
+        data = Dataset(interactions, signal=config.signal, runtime=self._runtime, **tables)
         data.workspace.notes = self.record["notes"]
-        if not plain:
-            self.record["newest_event"] = data.period and data.period[1]
+        self.record["newest_event"] = data.period and data.period[1]
         return self._cleanup.enter_context(data)
 
     def _conclude(self, force: bool) -> None:

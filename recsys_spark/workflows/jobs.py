@@ -11,9 +11,11 @@ from recsys_spark.model import Model
 from recsys_spark.storage import secrets
 from recsys_spark.storage.lock import locked
 from recsys_spark.storage.runs import MODELS, find_trained, read_manifest
+from recsys_spark.tuning import check_kept
 from recsys_spark.workflows import steps
 from recsys_spark.workflows.job import Job
 from recsys_spark.workflows.measure import measure, write_report
+from recsys_spark.workflows.tune import tune
 
 
 def run(job: Job) -> None:
@@ -60,7 +62,12 @@ def predict(job: Job, trained: str) -> None:
         }
 
 
-TRAINING: dict[str, Callable[[Job], None]] = {"run": run, "train": train, "evaluate": evaluate}
+TRAINING: dict[str, Callable[[Job], None]] = {
+    "run": run,
+    "train": train,
+    "evaluate": evaluate,
+    "tune": tune,
+}
 SERVING: dict[str, Callable[[Job, str], None]] = {"recommend": recommend, "predict": predict}
 
 
@@ -73,6 +80,8 @@ def check(name: str, config: Config) -> None:
     for table in config.evaluate.tables if config.evaluate else ():
         if table in config.models:
             raise ConfigError(f"evaluate.tables.{table} has the name of a model. Rename one.")
+    if name == "tune":
+        check_kept(config.tune.keep, config.models)
     if name == "predict" and config.predict.pairs is None:
         raise ConfigError("predict needs the pairs to score. Set predict.pairs.")
     if name in ("run", "recommend"):

@@ -47,7 +47,7 @@ def measure(job: Job, served: str | None = None) -> Measured:
     baseline, given = _baseline_name(job, plan), plan.method == "given"
     with job.progress.step("split"):
         whole = splitting.all_rows(job, plan)
-        folds = splitting.folds(job, plan, whole)
+        folds = splitting.folds(job, plan, whole, job.config.seed)
     for number, (train, test) in enumerate(folds, 1):
         fold = f", fold {number}" * (len(folds) > 1)
         with job.progress.step(f"read the split{fold}"):
@@ -116,13 +116,13 @@ def _lists(model: Model, trial: Trial) -> Blocks[UserRows]:
 def _predictions(model: Model, trial: Trial) -> Blocks[UserRows]:
     data, users = trial.data, trial.audience
     scorer = model.algorithm.scorer(model.state, data, users)
-    return predictions(scorer, users, trial.rows, data.catalogue, model._scale).map(UserRows.of)
+    return predictions(scorer, users, trial.rows, data.catalogue, model.scale).map(UserRows.of)
 
 
 def _item_means(trial: Trial) -> Blocks[UserRows]:
     """Popularity's ratings, which take no training. A new item gets the overall mean."""
     data = trial.data
-    means = np.append(Popularity(feedback="explicit")._scores(data), data.census.rating_mean)
+    means = np.append(Popularity(feedback="explicit").scores(data), data.census.rating_mean)
 
     def predict(rows: UserRows, catalogue: pa.Array, values: np.ndarray) -> UserRows:
         predicted = pa.array(values[find(rows.columns[ITEM], catalogue)])

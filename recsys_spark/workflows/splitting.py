@@ -9,12 +9,22 @@ from recsys_spark.evaluation.plan import Evaluate
 from recsys_spark.schema import ITEM, USER
 from recsys_spark.workflows.job import Job
 
+_VALIDATION = 0.15
 
-def training_rows(job: Job) -> DataFrame:
-    """The training rows of the split, or of its first fold. A given test set is never opened."""
+
+def validation_cut(job: Job) -> tuple[DataFrame, DataFrame]:
+    """The training rows of the split, or of its first fold, divided once more in the same way.
+
+    A given test set is never opened.
+    """
     plan = job.config.evaluate or Evaluate()
-    whole = all_rows(job, plan)
-    return whole if plan.method == "given" else folds(job, plan, whole)[0][0]
+    train = all_rows(job, plan)
+    if job.config.evaluate and plan.method != "given":
+        train = folds(job, plan, train, job.config.seed)[0][0]
+    again = plan.model_copy(update={"fraction": _VALIDATION, "folds": 1, "at": None, "test": None})
+    if plan.method == "given":
+        again = again.model_copy(update={"split": "random"})
+    return folds(job, again, train, job.config.seed + 1)[0]
 
 
 def all_rows(job: Job, plan: Evaluate) -> DataFrame:
@@ -29,9 +39,10 @@ def all_rows(job: Job, plan: Evaluate) -> DataFrame:
     return job.spark.read.schema(whole.schema).parquet(snapshot.literal)
 
 
-def folds(job: Job, plan: Evaluate, whole: DataFrame) -> list[tuple[DataFrame, DataFrame]]:
+def folds(
+    job: Job, plan: Evaluate, whole: DataFrame, seed: int
+) -> list[tuple[DataFrame, DataFrame]]:
     """The training and the test rows of each fold."""
-    seed = job.config.seed
     if plan.method == "given":
         return [(whole, _read(job, plan.test))]
     if plan.method == "last":

@@ -8,7 +8,6 @@ from pyspark.sql import DataFrame
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.source import Source
 from recsys_spark.model import Model, save_models
-from recsys_spark.schema import ITEM, USER
 from recsys_spark.serving.rules import Rules
 from recsys_spark.storage.runs import LISTS, MODELS
 from recsys_spark.workflows.job import Job
@@ -43,7 +42,7 @@ def serve(job: Job, name: str, model: Model) -> None:
     """Write the lists, and mark the run for publishing."""
     wanted, folder = job.config.recommend, job.run.folder / LISTS
     with job.progress.step("recommend"):
-        users = None if wanted.users is None else job.read(_ids_source(job, wanted.users, USER))
+        users = None if wanted.users is None else job.read(wanted.users)
         rules = read_rules(job)
         tally = Tally(model.lists(wanted.k, users, rules, wanted.reasons, name), model.data)
         model.lists_frame(tally.tables, wanted.reasons).write.parquet(folder.uri)
@@ -89,14 +88,5 @@ def read_rules(job: Job) -> Rules:
     values = {key: getattr(job.config.recommend, key) for key in Rules.model_fields}
     for key in "allow", "block", "exclude":
         if isinstance(table := values[key], str | Source):
-            values[key] = job.read(table if key == "exclude" else _ids_source(job, table, ITEM))
+            values[key] = job.read(table)
     return Rules(**values)
-
-
-def _ids_source(job: Job, ids: str | Source, role: str) -> Source:
-    """A list of ids has a layout of its own, but may name its column as the interactions do."""
-    if isinstance(ids, Source):
-        return ids
-    assert job.config.interactions is not None
-    header = {key: name for key, name in job.config.interactions.columns.items() if key == role}
-    return Source(path=ids, columns=header).like(ids)

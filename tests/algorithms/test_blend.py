@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from recsys_spark import ALS, Blend, ConfigError, Dataset, ItemKNN, Popularity, RP3beta, Runtime
+from recsys_spark import (
+    ALS,
+    Blend,
+    ConfigError,
+    Dataset,
+    ItemKNN,
+    Popularity,
+    RP3beta,
+    Rules,
+    Runtime,
+)
 from recsys_spark.config import load_config, parse_override
 from tests import tables
 
@@ -114,7 +124,7 @@ def test_a_shared_member_trains_and_is_stored_once_and_fusing_adds_no_shuffle(da
     assert (tmp_path / "model" / "models.json").read_text().count('"factors"') == 1
 
     def shuffles(algorithm):
-        blocks = algorithm.fit(data).recommend().__dict__["_blocks"]
+        blocks = algorithm.fit(data).lists(10, None, Rules(), False, "any")
         lines = blocks.to_rdd(lambda _: []).toDebugString().splitlines()
         return {line.split("ShuffledRDD")[1].split()[0] for line in lines if "ShuffledRDD" in line}
 

@@ -55,3 +55,21 @@ def test_draws_are_standard_and_independent():
     draws = uniform(id_keys(pa.array(range(20_000))), 4, seed=1)
     np.testing.assert_allclose(draws.mean(axis=0), 0, atol=0.03)
     np.testing.assert_allclose(np.cov(draws.T), np.eye(4), atol=0.03)
+
+
+def test_a_high_rank_is_solved_in_another_basis_to_the_same_vectors_and_loss():
+    rng, objective = np.random.default_rng(1), Objective("confidence", 100, 2.0, 0.1, 3.0)
+    values = np.float32(rng.random((20, 150)) * (rng.random((20, 150)) < 0.1))
+    items, start = (
+        objective.random(np.arange(n), 0, 1.0, users=n == 20) for n in values.shape[::-1]
+    )
+    users, loss = objective.improve(
+        csr_array(values), items, start, gram(items), users=True, steps=50
+    )
+    scores, weights = start @ items.T, 3 * values
+    errors = weights * scores**2 - 2 * (weights + 1) * scores
+    np.testing.assert_allclose(loss, errors[values > 0].sum(), rtol=1e-3)
+    for user, row in zip(users, weights, strict=True):
+        left = items.T * (1 + row) @ items + (2 + 0.1 * np.count_nonzero(row)) * np.eye(112)
+        expected = np.linalg.solve(left, items.T @ ((1 + row) * (row > 0)))
+        np.testing.assert_allclose(user, expected, atol=1e-3)

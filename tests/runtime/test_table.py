@@ -1,12 +1,24 @@
 import gc
 import sys
+import time
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from recsys_spark import ALS, ConfigError, Dataset, MLlibALS, Rules, Runtime, default_model
+from recsys_spark import (
+    ALS,
+    ConfigError,
+    Dataset,
+    ItemKNN,
+    MLlibALS,
+    Popularity,
+    Rules,
+    Runtime,
+    default_model,
+)
 from recsys_spark.kernels.arrays import stack
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
@@ -102,3 +114,58 @@ def test_lost_blocks_are_rebuilt_from_the_snapshot(spark):
         for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
             rdd.unpersist(True)
         tables.assert_same_lists(tables.pandas(top.select("*")), first)
+
+
+def parked(spark):
+    return [
+        file
+        for folder in Path(spark.sparkContext._temp_dir).glob("blocks-*")
+        for file in folder.iterdir()
+    ]
+
+
+def many_rows(spark):
+    return spark.range(60_000, numPartitions=2).selectExpr("id % 997 user_id", "id % 601 item_id")
+
+
+def test_parked_blocks_last_as_long_as_a_frame_needs_them_and_no_longer(spark):
+    def tidy():
+        gc.collect()
+        time.sleep(0.1)  # Py4J tells the JVM from another thread.
+        spark._jvm.System.gc()
+        data.workspace.tidy()
+        return set(parked(spark)), set(spark.sparkContext._jsc.getPersistentRDDs())
+
+    before = set(parked(spark))
+    with Dataset(many_rows(spark), runtime=Runtime(blocks=2)) as data:
+        ALS(iterations=1).fit(data)
+        packed = tidy()
+        top = ALS(iterations=2).fit(data).recommend().where("rank = 1")
+        assert tidy()[0] > packed[0] > before and top.count() == 997
+        del top
+        assert any(tidy() == packed for _ in range(30))
+    assert set(parked(spark)) <= before
+
+
+def test_blocks_that_cross_the_jvm_give_the_same_lists(spark, monkeypatch):
+    def lists():
+        with Dataset(many_rows(spark), runtime=Runtime(blocks=2)) as data:
+            return tables.pandas(ALS(iterations=1).fit(data).recommend())
+
+    expected = lists()
+    monkeypatch.setattr(Workspace, "parking", lambda _: (None, ()))
+    tables.assert_same_lists(lists(), expected)
+
+
+def test_work_that_cannot_fit_is_refused_with_a_setting_that_helps(spark):
+    def top(algorithm, k, **runtime):
+        with Dataset(many_rows(spark), runtime=Runtime(**runtime)) as data:
+            data.workspace.task_memory = 800_000
+            return algorithm.fit(data).recommend(k)
+
+    for algorithm, k, what in (ALS(rank=256), 1, "Vectors"), (Popularity(), 50, "Lists"):
+        with pytest.raises(ConfigError, match=rf"{what}.*runtime.blocks to \d+ or more"):
+            top(algorithm, k, blocks=1)
+    with pytest.raises(ConfigError, match="The rows that a block refers to"):
+        top(ItemKNN(neighbors=5), 1, blocks=1, broadcast_mb=0)
+    assert top(Popularity(), 50, blocks=6).columns

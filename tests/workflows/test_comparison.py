@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys_spark.config import Config
-from recsys_spark.workflows.job import Job
-from recsys_spark.workflows.splitting import training_rows
+from recsys_spark import split_folds
+from tests import tables
 from tests.workflows.outputs import RATINGS, read
 
 K = 5
@@ -107,7 +106,7 @@ def test_rating_errors_in_folds(job, spark):
     assert rmse == pytest.approx((each[0]["rmse"] + each[1]["rmse"]) / 2)
     assert "Fold by fold" in (run / "report.html").read_text()
 
-    train = rows_for_training(spark, {"folds": 2})
+    train = split_folds(tables.frame(spark, RATINGS), 2)[0][0].toPandas()
     test = RATINGS[
         ~(RATINGS.user_id + "/" + RATINGS.item_id).isin(train.user_id + "/" + train.item_id)
     ]
@@ -116,16 +115,6 @@ def test_rating_errors_in_folds(job, spark):
     errors = test.rating - test.item_id.map(means).fillna(overall)
     expected = (errors**2).mean() ** 0.5, errors.abs().mean()
     assert (each[0]["rmse"], each[0]["mae"]) == pytest.approx(expected)
-
-
-def rows_for_training(spark, plan):
-    work = Job("tune", spark, Config(interactions={"path": "ratings.csv"}, evaluate=plan), None)
-    with work.running(keep=False):
-        return training_rows(work).toPandas()
-
-
-def test_training_rows_leave_a_given_test_set_unopened(job, spark):
-    assert len(rows_for_training(spark, {"test": "absent.csv"})) == len(RATINGS)
 
 
 def test_bad_comparisons_are_explained(job):

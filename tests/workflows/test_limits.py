@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from recsys_spark.data import dataset
+from recsys_spark.data import layout
 from tests.workflows.outputs import RATINGS, latest, read
 
 CHEAP = "models.m.algorithm=popularity"
@@ -37,7 +37,7 @@ def test_past_a_limit_the_refusal_needs_little_memory(job, memory_cap, monkeypat
     ]:
         said = job(f"run --interactions {file}", *settings, status=2)
         assert message in said and len(said) < 1000
-    monkeypatch.setattr(dataset, "MAX_ITEMS", 50_000)
+    monkeypatch.setattr(layout, "MAX_ITEMS", 50_000)
     assert "50,001 items. The limits are" in job("run --interactions wide.csv", status=2)
 
 

@@ -1,0 +1,135 @@
+"""This project against itself: python -m benchmarks.scale TABLE [ROW ...]
+
+Each figure is one whole process, with its kernels already compiled.
+
+shuffle     `shop-10m` with UUIDs and a 512 MiB driver, by broadcast and by shuffle
+skew        `shop-1m`, and with a user who has every item and an item that every user has
+cluster     `10m` on one core, on all, and on separate executors, with what Spark's log counts
+interfaces  every algorithm and job on `1m` and `10m`, by command, spark-submit and library
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyspark
+
+from benchmarks import report, trials, workspace
+from benchmarks.cases import ALS, BPR, FM, RANKERS, SGD
+from benchmarks.contenders.job import CORES, Job
+from benchmarks.meter import Usage
+
+FOLDER = workspace.WORK / "runs" / "scale"
+MODELS = {name: (name, params) for name, (params, _) in RANKERS.items()} | {
+    "sgd_mf": ("sgd_mf", BPR),
+    "sgd_mf-ratings": ("sgd_mf", SGD),
+    "fm": ("fm", {}),
+    "fm-ratings": ("fm", FM),
+    "content": ("content", {}),
+    "default": ("default", {}),
+}
+JOBS = ["train", "recommend", "predict", "evaluate", "tune"]
+Rows = Iterator[list[str]]
+
+
+def timed(
+    model: tuple[str, dict[str, Any]],
+    shape: str,
+    interface: str = "cli",
+    name: str = "run",
+    settings: dict[str, Any] | None = None,
+    prefix: tuple[str, ...] = (),
+) -> Usage:
+    output = FOLDER / interface
+    if name in ("run", "train"):
+        workspace.empty(output)
+    if model[0] == "content" and "." not in shape:
+        shape += ".plain"
+    job = Job(model[0], workspace.data(shape), output, model[1], name)
+    try:
+        command = trials.our_command(interface, job, settings or {})
+        return trials.run_timed([*prefix, *command], Path(sys.executable), job)
+    except subprocess.CalledProcessError:
+        sys.exit((output / trials.LOG).read_text()[-3000:])
+
+
+def cell(usage: Usage) -> str:
+    return f"{usage.seconds:.1f} s, {usage.peak_bytes / report.GIB:.1f} GiB"
+
+
+def pair(name: str, first: Usage, second: Usage) -> list[str]:
+    return [name, cell(first), cell(second), f"{second.seconds / first.seconds:.2f}x"]
+
+
+def shuffle(names: list[str]) -> Rows:
+    yield ["Model", "Broadcast", "Shuffle", "Ratio"]
+    small = {"spark.driver.memory": "512m"}
+    for name in names or ["als", "sgd_mf-ratings", "item_knn", "user_knn", "content"]:
+        both = (small, small | {"runtime.broadcast_mb": 1})
+        yield pair(name, *(timed(MODELS[name], "shop-10m.uuid", settings=s) for s in both))
+
+
+def skew(names: list[str]) -> Rows:
+    yield ["Model", "Plain", "Skewed", "Ratio"]
+    models = MODELS | {"ease": ("ease", {"catalogue": "head"})}
+    for name in names or [n for n in models if n not in ("blend", "fm-ratings")]:
+        yield pair(name, *(timed(models[name], f"shop-1m.{v}") for v in ("plain", "skew")))
+
+
+def cluster(names: list[str]) -> Rows:
+    yield ["Model", "Layout", "Whole job", "Reading", "Training", "Lists", "Stages", "Shuffled"]
+    os.environ |= {"SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": "2.13"}
+    apart = {"spark.master": f"local-cluster[{CORES},1,2048]", "spark.executor.memory": "2g"}
+    layouts = {
+        "1 core": ({"spark.master": "local[1]"}, ("taskset", "-c", "0")),
+        f"{CORES} cores": ({}, ()),
+        f"{CORES} executors": (apart, ()),
+        f"{CORES} executors, no broadcast": (apart | {"runtime.broadcast_mb": 0}, ()),
+    }
+    for name in names or ["als", "item_knn"]:
+        for layout, (settings, prefix) in layouts.items():
+            events = workspace.empty(FOLDER / "events")
+            log = {"enabled": True, "dir": events, "compress": False, "rolling.enabled": False}
+            logged = settings | {f"spark.eventLog.{key}": value for key, value in log.items()}
+            usage = timed(MODELS[name], "10m", settings=logged, prefix=prefix)
+            (manifest,) = (FOLDER / "cli").glob("runs/*/manifest.json")
+            seconds = json.loads(manifest.read_text())["seconds"]
+            steps = [f"{seconds[step]:.1f} s" for step in ("read", "train m", "recommend")]
+            yield [name, layout, cell(usage), *steps, *_counted(events)]
+
+
+def _counted(events: Path) -> list[str]:
+    lines = map(json.loads, next(events.glob("[!.]*")).read_text().splitlines())
+    stages = [e["Stage Info"] for e in lines if e["Event"] == "SparkListenerStageCompleted"]
+    counts = [count for stage in stages for count in stage["Accumulables"]]
+    written = sum(int(c["Value"]) for c in counts if "shuffle.write.bytes" in c.get("Name", ""))
+    return [str(len(stages)), f"{written / 1e6:,.0f} MB"]
+
+
+def interfaces(names: list[str]) -> Rows:
+    columns = [(shape, interface) for shape in ("1m", "10m") for interface in trials.INTERFACES]
+    yield ["Work", *(f"`{shape}` {interface}" for shape, interface in columns)]
+    for name in names or [n for n in MODELS if n not in ("blend", "fm-ratings")]:
+        if name in MODELS:
+            model = MODELS[name]
+            job = "evaluate" if model[1].get("feedback") == "explicit" else "run"
+            yield [name, *(cell(timed(model, *column, job)) for column in columns)]
+    # Each job after `train` uses the model that it saved.
+    jobs = [job for job in JOBS if job in names or not names]
+    usages = [[timed(("als", ALS), *column, job) for job in jobs] for column in columns]
+    for job, row in zip(jobs, zip(*usages, strict=True), strict=True):
+        yield [f"`{job}` with als", *map(cell, row)]
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (shuffle, skew, cluster, interfaces)}
+    if sys.argv[1:2] == [] or sys.argv[1] not in tables:
+        sys.exit(__doc__)
+    for number, cells in enumerate(tables[sys.argv[1]](sys.argv[2:])):
+        print("|", " | ".join(cells), "|", flush=True)
+        if not number:
+            print("|---|" + "---:|" * (len(cells) - 1))

@@ -1,0 +1,204 @@
+"""Searches settings with Optuna's tree-structured Parzen estimator (Bergstra et al. 2011)."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import Field
+from pyspark.sql import DataFrame
+
+from recsys_spark.algorithms import Algorithm, Blend, from_settings
+from recsys_spark.data import clean
+from recsys_spark.data.dataset import Dataset
+from recsys_spark.errors import ConfigError
+from recsys_spark.evaluation.measures import ERRORS
+from recsys_spark.evaluation.metrics import check_min_rating
+from recsys_spark.evaluation.validation import Validation
+from recsys_spark.model import Model
+from recsys_spark.settings import Search, Settings, suggest
+
+_TRIALS, _RANDOM_TRIALS = 30, 5
+_METRIC = r"^(rmse|mae|(precision|recall|map|mrr|ndcg|graded_ndcg|hit_rate)@[1-9][0-9]{0,3})$"
+log = logging.getLogger(__name__)
+
+Trial = dict[str, Any]
+"""The `settings` that it changed, its `value` or None if they did not train, and its `seconds`."""
+
+
+class Tune(Settings):
+    trials: int | None = Field(None, ge=1)
+    """The most trials of each model. The first has the config's own settings. The default is 30,
+    unless `minutes` is set."""
+    minutes: float | None = Field(None, gt=0)
+    """The time for all models' trials, shared out evenly. A trial that has begun is finished."""
+    metric: str | None = Field(None, pattern=_METRIC)
+    """What to improve, such as "recall@20". The default is NDCG at the largest `evaluate.k`, and
+    "rmse" for a model that predicts ratings."""
+    keep: list[str] = []
+    """Settings not to search, such as "rank" in every model, "als.rank" in one, or "weights"."""
+
+
+@dataclass
+class Tuner:
+    """Trains on `data` and measures on `held_out`. Trials in `journal` do not run again."""
+
+    data: Dataset
+    held_out: DataFrame
+    plan: Tune
+    k: int = 10
+    min_rating: float | None = None
+    journal: dict[str, list[Trial]] = field(default_factory=dict)
+    on_trial: Callable[[], Any] = lambda: None
+
+    def __post_init__(self) -> None:
+        frame = self.data.signal.for_testing(self.held_out).apply(clean.interactions(self.held_out))
+        check_min_rating(self.min_rating, frame.columns)
+        self._rows = self.data.scatter(frame).cache()
+        self._validations: dict[str, Validation] = {}
+        self._best: dict[str, Algorithm] = {}
+        self._kept: list[Model] = []
+        self.table: list[dict[str, Any]] = []
+        """Every trial of the models tuned so far, with its model and metric."""
+
+    def run(self, models: dict[str, Algorithm]) -> dict[str, Algorithm]:
+        """The best form of each model. A blend's members are tuned before its weights."""
+        for algorithm in models.values():
+            algorithm.check(self.data)
+        singles = {_key(each): (name, each) for name, each in _singles(models)}
+        for name, algorithm in models.items():  # A model's own name comes before a member's.
+            if not isinstance(algorithm, Blend):
+                singles[_key(algorithm)] = name, algorithm
+        seconds = 60 * (self.plan.minutes or math.inf)
+        for done, (key, (name, algorithm)) in enumerate(singles.items()):
+            self._best[key] = self._search(name, algorithm, seconds / (len(singles) - done))
+            if self.plan.minutes:
+                seconds -= sum(row["seconds"] for row in self.table if row["model"] == name)
+        return {name: self._tuned(name, algorithm) for name, algorithm in models.items()}
+
+    def _search(self, name: str, algorithm: Algorithm, seconds: float) -> Algorithm:
+        validation, space = self._validation(algorithm), self._space(name, algorithm)
+        trials = self.journal.setdefault(_key(algorithm, validation.metric, *space), [])
+        most = (self.plan.trials or (math.inf if self.plan.minutes else _TRIALS)) if space else 1
+        while not trials or (len(trials) < most and sum(t["seconds"] for t in trials) < seconds):
+            started = time.monotonic()
+            changes = _propose(space, trials, validation.sign, algorithm.seed) if trials else {}
+            log.info("%s, trial %d", name, len(trials) + 1)
+            try:
+                model = from_settings(algorithm.settings() | changes).fit(self.data)
+                value = self._value(model, validation)
+            except ConfigError:  # Such as a learning rate that diverges.
+                if not changes:
+                    raise
+                value = None
+            elapsed = round(time.monotonic() - started, 2)
+            trials.append({"settings": changes, "value": value, "seconds": elapsed})
+            self.on_trial()
+        self._record(name, validation, trials)
+        best = max(
+            trials, key=lambda t: -math.inf if t["value"] is None else validation.sign * t["value"]
+        )
+        return from_settings(algorithm.settings() | best["settings"])
+
+    def _tuned(self, name: str, algorithm: Algorithm) -> Algorithm:
+        key = _key(algorithm)
+        if key in self._best or not isinstance(algorithm, Blend):
+            return self._best[key]
+        started, validation = time.monotonic(), self._validation(algorithm)
+        members = {n: self._tuned(n, member) for n, member in algorithm.members.items()}
+        blend = algorithm.model_copy(update={"members": members})
+        changes: dict[str, Any] = {}
+        if blend.has_weights and self._searches(name, "weights"):
+            free = blend.learn or list(members)
+            self._kept += [members[each].fit(self.data) for each in free]
+            changes = {"weights": blend.weigh(validation, free), "learn": []}
+        self._best[key] = blend = blend.model_copy(update=changes)
+        value, elapsed = self._value(blend.fit(self.data), validation), time.monotonic() - started
+        trial = {"settings": changes, "value": value, "seconds": round(elapsed, 2)}
+        self._record(name, validation, [trial])
+        return blend
+
+    def _value(self, model: Model, validation: Validation) -> float:
+        scorer = model.algorithm.scorer(model.state, self.data, validation.users)
+        return validation.value(scorer, model.scale)
+
+    def _validation(self, algorithm: Algorithm) -> Validation:
+        ranking, wanted = f"ndcg@{self.k}", self.plan.metric
+        metric = wanted or ("rmse" if algorithm.explicit else ranking)
+        metric = ranking if metric in ERRORS and not algorithm.explicit else metric
+        if metric not in self._validations:
+            self._validations[metric] = Validation(self.data, self._rows, metric, self.min_rating)
+        return self._validations[metric]
+
+    def _space(self, name: str, algorithm: Algorithm) -> dict[str, Search]:
+        return {key: each for key, each in algorithm.space().items() if self._searches(name, key)}
+
+    def _searches(self, name: str, key: str) -> bool:
+        return not {key, f"{name}.{key}"} & set(self.plan.keep)
+
+    def _record(self, name: str, validation: Validation, trials: list[Trial]) -> None:
+        about = {"model": name, "metric": validation.metric}
+        self.table += [about | {"trial": n} | trial for n, trial in enumerate(trials, 1)]
+
+
+def tune(algorithm: Algorithm, data: Dataset, validation: DataFrame, **plan: Any) -> Algorithm:
+    """The settings that do best on the `validation` rows, which `data` must not hold.
+
+    `plan` takes `trials`, `minutes`, `metric` and `keep`, as [tune] does.
+    """
+    return Tuner(data, validation, Tune(**plan)).run({algorithm.name: algorithm})[algorithm.name]
+
+
+def check_kept(keep: list[str], models: dict[str, Algorithm]) -> None:
+    known = [(name, key) for name, each in _singles(models) for key in each.space()]
+    known += [(name, "weights") for name, each in models.items() if isinstance(each, Blend)]
+    keys = {text for name, key in known for text in (key, f"{name}.{key}")}
+    for key in set(keep) - keys:
+        raise ConfigError(f"tune.keep: '{key}' is not searched. {suggest(key, keys)}")
+
+
+def _singles(models: dict[str, Algorithm]) -> Iterator[tuple[str, Algorithm]]:
+    for name, algorithm in models.items():
+        if isinstance(algorithm, Blend):
+            yield from _singles(algorithm.members)
+        else:
+            yield name, algorithm
+
+
+def _key(algorithm: Algorithm, *more: str) -> str:
+    return hashlib.sha256(json.dumps([algorithm.settings(), more]).encode()).hexdigest()[:16]
+
+
+def _propose(space: dict[str, Search], trials: list[Trial], sign: int, seed: int) -> dict[str, Any]:
+    """A function of the trials so far, so a search that resumes goes on as it would have."""
+    import optuna  # Slow to import.
+    from optuna import distributions
+
+    def distribution(search: Search) -> Any:
+        if search.choices:
+            return distributions.CategoricalDistribution(search.choices)
+        whole = isinstance(search.low, int)
+        kind: Any = distributions.IntDistribution if whole else distributions.FloatDistribution
+        return kind(search.low, search.high, log=search.low > 0)
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    ranges = {key: distribution(search) for key, search in space.items()}
+    draw = (seed * 7919 + len(trials)) % 2**32
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=draw),
+    )
+    for trial in trials[1:]:
+        value = -math.inf if trial["value"] is None else sign * trial["value"]
+        past = optuna.trial.create_trial(
+            params=trial["settings"], distributions=ranges, value=value
+        )
+        study.add_trial(past)
+    proposed = study.ask(ranges).params
+    return {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in proposed.items()}
