@@ -47,7 +47,7 @@ PUBLISHED = {
     "LightGCN 0.1830 / 0.1550, BSPM 0.1920 / 0.1597",
     "ratings": "user kNN 0.9525, item kNN 0.9204, SGD 0.9124 (Surprise), Bayesian FM 0.8974 (myFM)",
 }
-TRIALS, MINUTES, EASE_MINUTES = 12, 0.3, 1
+TRIALS, FEWER_TRIALS = 12, {"mllib_als": 3, "sgd_mf": 5, "fm": 5}
 
 
 def measure(spark, name, algorithms, **tables):
@@ -69,7 +69,7 @@ def tuned(spark, name, algorithms, members, metric):
     with Dataset(rest) as data:
         search = partial(tune, data=data, validation=held_out, metric=metric)
         best = {
-            title: search(each, trials=TRIALS, minutes=EASE_MINUTES if title == "ease" else MINUTES)
+            title: search(each, trials=FEWER_TRIALS.get(title, TRIALS))
             for title, each in algorithms.items()
         }
         blend = Blend(members={m: best[m] for m in members}, feedback=best["als"].feedback)

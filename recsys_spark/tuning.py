@@ -101,10 +101,7 @@ class Tuner:
             trials.append({"settings": changes, "value": value, "seconds": elapsed})
             self.on_trial()
         self._record(name, validation, trials)
-        best = max(
-            trials, key=lambda t: -math.inf if t["value"] is None else validation.sign * t["value"]
-        )
-        return from_settings(algorithm.settings() | best["settings"])
+        return from_settings(algorithm.settings() | _best(trials, validation.sign))
 
     def _tuned(self, name: str, algorithm: Algorithm) -> Algorithm:
         key = _key(algorithm)
@@ -175,8 +172,20 @@ def _key(algorithm: Algorithm, *more: str) -> str:
     return hashlib.sha256(json.dumps([algorithm.settings(), more]).encode()).hexdigest()[:16]
 
 
+def _merit(trial: Trial, sign: int) -> float:
+    return -math.inf if trial["value"] is None else float(sign * trial["value"])
+
+
+def _best(trials: list[Trial], sign: int) -> dict[str, Any]:
+    return dict(max(trials, key=lambda trial: _merit(trial, sign))["settings"])
+
+
 def _propose(space: dict[str, Search], trials: list[Trial], sign: int, seed: int) -> dict[str, Any]:
-    """A function of the trials so far, so a search that resumes goes on as it would have."""
+    """A function of the trials so far, so a search that resumes goes on as it would have.
+
+    The defaults are usually near the best, so every other trial changes only one setting of the
+    best trial.
+    """
     import optuna  # Slow to import.
     from optuna import distributions
 
@@ -195,10 +204,11 @@ def _propose(space: dict[str, Search], trials: list[Trial], sign: int, seed: int
         sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=draw),
     )
     for trial in trials[1:]:
-        value = -math.inf if trial["value"] is None else sign * trial["value"]
-        past = optuna.trial.create_trial(
-            params=trial["settings"], distributions=ranges, value=value
-        )
-        study.add_trial(past)
-    proposed = study.ask(ranges).params
-    return {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in proposed.items()}
+        past = {"params": trial["settings"], "value": _merit(trial, sign)}
+        known = {key: ranges[key] for key in trial["settings"]}
+        study.add_trial(optuna.trial.create_trial(distributions=known, **past))
+    asked = study.ask(ranges).params
+    proposed = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in asked.items()}
+    turn, alone = divmod(len(trials), 2)
+    key = list(space)[turn % len(space)]
+    return _best(trials, sign) | {key: proposed[key]} if alone else proposed
