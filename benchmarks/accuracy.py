@@ -97,6 +97,10 @@ def ranking(spark, name):
         with_items = {"content": Content(), "default with items": default_model(content=True)}
         results = measure(spark, name, with_items, items=public.side_tables(spark, name)["items"])
         columns[f"{name} ndcg@10"] |= {title: each["ndcg@10"] for title, each in results.items()}
+    if name == "ua":
+        hybrid = {"conf/ml-100k.toml": load_config("conf/ml-100k.toml", []).models["hybrid"]}
+        results = measure(spark, name, hybrid, **public.side_tables(spark, name))
+        columns["ua ndcg@10"] |= {title: each["ndcg@10"] for title, each in results.items()}
     show(columns, name)
 
 
