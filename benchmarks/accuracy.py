@@ -47,7 +47,7 @@ PUBLISHED = {
     "LightGCN 0.1830 / 0.1550, BSPM 0.1920 / 0.1597",
     "ratings": "user kNN 0.9525, item kNN 0.9204, SGD 0.9124 (Surprise), Bayesian FM 0.8974 (myFM)",
 }
-TRIALS, FEWER_TRIALS = 12, {"mllib_als": 3, "sgd_mf": 5, "fm": 5}
+TRIALS, FEWER_TRIALS = 10, {"mllib_als": 2, "sgd_mf": 4, "fm": 4}
 
 
 def measure(spark, name, algorithms, **tables):

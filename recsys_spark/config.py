@@ -207,6 +207,8 @@ def load_config(file: str | None, overrides: Iterable[tuple[str, Any]]) -> Confi
             if not isinstance(target, dict):
                 raise ConfigError(f"Cannot set {key}: '{name}' is a value, not a table.")
         target[last] = value
+    if re.search(rf"'{re.escape(HIDDEN)}'|:{re.escape(HIDDEN)}@", str(values)):
+        raise ConfigError(f"The config has {HIDDEN} in place of a secret. Fill it in.")
     signal = values.get("signal")
     if isinstance(signal, dict) and re.fullmatch(r"\d{4}-\d\d-\d\d", str(signal.get("as_of"))):
         signal["as_of"] = f"{signal['as_of']}T23:59:59.999999"

@@ -28,7 +28,7 @@ _TRIALS, _RANDOM_TRIALS = 30, 5
 _METRIC = r"^(rmse|mae|(precision|recall|map|mrr|ndcg|graded_ndcg|hit_rate)@[1-9][0-9]{0,3})$"
 log = logging.getLogger(__name__)
 
-Trial = dict[str, Any]
+Attempt = dict[str, Any]
 """The `settings` that it changed, its `value` or None if they did not train, and its `seconds`."""
 
 
@@ -54,7 +54,7 @@ class Tuner:
     plan: Tune
     k: int = 10
     min_rating: float | None = None
-    journal: dict[str, list[Trial]] = field(default_factory=dict)
+    journal: dict[str, list[Attempt]] = field(default_factory=dict)
     on_trial: Callable[[], Any] = lambda: None
 
     def __post_init__(self) -> None:
@@ -71,20 +71,29 @@ class Tuner:
         """The best form of each model. A blend's members are tuned before its weights."""
         for algorithm in models.values():
             algorithm.check(self.data)
-        singles = {_key(each): (name, each) for name, each in _singles(models)}
-        for name, algorithm in models.items():  # A model's own name comes before a member's.
-            if not isinstance(algorithm, Blend):
-                singles[_key(algorithm)] = name, algorithm
-        seconds = 60 * (self.plan.minutes or math.inf)
-        for done, (key, (name, algorithm)) in enumerate(singles.items()):
-            self._best[key] = self._search(name, algorithm, seconds / (len(singles) - done))
-            if self.plan.minutes:
-                seconds -= sum(row["seconds"] for row in self.table if row["model"] == name)
-        return {name: self._tuned(name, algorithm) for name, algorithm in models.items()}
+        singles = dict(_singles(models))
+        left, count = 60 * (self.plan.minutes or math.inf), len(set(map(self._id, singles.items())))
+        spent: dict[str, float] = {}
+        for name, algorithm in singles.items():
+            # A model with the settings of an earlier one finds all its trials in the journal.
+            key = self._id((name, algorithm))
+            share = 0 if key in spent else (left - sum(spent.values())) / (count - len(spent))
+            self._best[name] = self._search(name, algorithm, share)
+            spent[key] = sum(trial["seconds"] for trial in self.journal[key])
+        return {name: self._tuned(name, algorithm, models) for name, algorithm in models.items()}
+
+    def _id(self, named: tuple[str, Algorithm]) -> str:
+        name, algorithm = named
+        parts = [
+            algorithm.settings(),
+            self._validation(algorithm).metric,
+            *self._space(name, algorithm),
+        ]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
     def _search(self, name: str, algorithm: Algorithm, seconds: float) -> Algorithm:
         validation, space = self._validation(algorithm), self._space(name, algorithm)
-        trials = self.journal.setdefault(_key(algorithm, validation.metric, *space), [])
+        trials = self.journal.setdefault(self._id((name, algorithm)), [])
         most = (self.plan.trials or (math.inf if self.plan.minutes else _TRIALS)) if space else 1
         while not trials or (len(trials) < most and sum(t["seconds"] for t in trials) < seconds):
             started = time.monotonic()
@@ -103,19 +112,21 @@ class Tuner:
         self._record(name, validation, trials)
         return from_settings(algorithm.settings() | _best(trials, validation.sign))
 
-    def _tuned(self, name: str, algorithm: Algorithm) -> Algorithm:
-        key = _key(algorithm)
-        if key in self._best or not isinstance(algorithm, Blend):
-            return self._best[key]
+    def _tuned(self, name: str, algorithm: Algorithm, models: dict[str, Algorithm]) -> Algorithm:
+        if name in self._best or not isinstance(algorithm, Blend):
+            return self._best[name]
         started, validation = time.monotonic(), self._validation(algorithm)
-        members = {n: self._tuned(n, member) for n, member in algorithm.members.items()}
+        members = algorithm.members | {
+            n: self._tuned(_label(name, n, member, models), member, models)
+            for n, member in algorithm.in_use.items()
+        }
         blend = algorithm.model_copy(update={"members": members})
         changes: dict[str, Any] = {}
         if blend.has_weights and self._searches(name, "weights"):
-            free = blend.learn or list(members)
+            free = blend.learn or list(blend.in_use)
             self._kept += [members[each].fit(self.data) for each in free]
             changes = {"weights": blend.weigh(validation, free), "learn": []}
-        self._best[key] = blend = blend.model_copy(update=changes)
+        self._best[name] = blend = blend.model_copy(update=changes)
         value, elapsed = self._value(blend.fit(self.data), validation), time.monotonic() - started
         trial = {"settings": changes, "value": value, "seconds": round(elapsed, 2)}
         self._record(name, validation, [trial])
@@ -137,9 +148,9 @@ class Tuner:
         return {key: each for key, each in algorithm.space().items() if self._searches(name, key)}
 
     def _searches(self, name: str, key: str) -> bool:
-        return not {key, f"{name}.{key}"} & set(self.plan.keep)
+        return not _spellings(name, key) & set(self.plan.keep)
 
-    def _record(self, name: str, validation: Validation, trials: list[Trial]) -> None:
+    def _record(self, name: str, validation: Validation, trials: list[Attempt]) -> None:
         about = {"model": name, "metric": validation.metric}
         self.table += [about | {"trial": n} | trial for n, trial in enumerate(trials, 1)]
 
@@ -155,32 +166,45 @@ def tune(algorithm: Algorithm, data: Dataset, validation: DataFrame, **plan: Any
 def check_kept(keep: list[str], models: dict[str, Algorithm]) -> None:
     known = [(name, key) for name, each in _singles(models) for key in each.space()]
     known += [(name, "weights") for name, each in models.items() if isinstance(each, Blend)]
-    keys = {text for name, key in known for text in (key, f"{name}.{key}")}
+    keys = {text for name, key in known for text in _spellings(name, key)}
     for key in set(keep) - keys:
         raise ConfigError(f"tune.keep: '{key}' is not searched. {suggest(key, keys)}")
 
 
+def _spellings(model: str, key: str) -> set[str]:
+    return {key, f"{model}.{key}", f"{model.rpartition('.')[2]}.{key}"}
+
+
+def _label(blend: str, name: str, member: Algorithm, models: dict[str, Algorithm]) -> str:
+    """A member that is no model of the config goes by its blend's name too."""
+    return name if models.get(name) == member else f"{blend}.{name}"
+
+
 def _singles(models: dict[str, Algorithm]) -> Iterator[tuple[str, Algorithm]]:
-    for name, algorithm in models.items():
-        if isinstance(algorithm, Blend):
-            yield from _singles(algorithm.members)
-        else:
+    """Every model and member that is no blend."""
+
+    def within(name: str, algorithm: Algorithm) -> Iterator[tuple[str, Algorithm]]:
+        if not isinstance(algorithm, Blend):
             yield name, algorithm
+            return
+        for key, member in algorithm.in_use.items():
+            yield from within(_label(name, key, member, models), member)
+
+    for named in models.items():
+        yield from within(*named)
 
 
-def _key(algorithm: Algorithm, *more: str) -> str:
-    return hashlib.sha256(json.dumps([algorithm.settings(), more]).encode()).hexdigest()[:16]
-
-
-def _merit(trial: Trial, sign: int) -> float:
+def _merit(trial: Attempt, sign: int) -> float:
     return -math.inf if trial["value"] is None else float(sign * trial["value"])
 
 
-def _best(trials: list[Trial], sign: int) -> dict[str, Any]:
+def _best(trials: list[Attempt], sign: int) -> dict[str, Any]:
     return dict(max(trials, key=lambda trial: _merit(trial, sign))["settings"])
 
 
-def _propose(space: dict[str, Search], trials: list[Trial], sign: int, seed: int) -> dict[str, Any]:
+def _propose(
+    space: dict[str, Search], trials: list[Attempt], sign: int, seed: int
+) -> dict[str, Any]:
     """A function of the trials so far, so a search that resumes goes on as it would have.
 
     The defaults are usually near the best, so every other trial changes only one setting of the

@@ -9,6 +9,7 @@ from pydantic import Field
 from recsys_spark.algorithms import factors
 from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.layout import ROW_WORK
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.runtime.table import Table
 from recsys_spark.settings import Search
@@ -26,8 +27,8 @@ class ALS(factors.Factorization):
 
     name = "als"
 
-    rank: Annotated[Rank, Search(choices=(32, 64, 128, 256))] = 64
-    """The number of factors."""
+    rank: Annotated[Rank | None, Search(choices=(32, 64, 128, 256))] = None
+    """The number of factors. The default is 64; to rank on small data, `als` takes up to 256."""
     iterations: Iterations = 10
     """Passes over users and then items."""
     regularization: Annotated[float, Search(0.3, 5.0)] = Field(1.0, gt=0)
@@ -37,10 +38,17 @@ class ALS(factors.Factorization):
     The default is 2, and more for sparse data."""
 
     def objective(self, data: Dataset) -> Objective:
-        strength = self.regularization
+        strength, rank = self.regularization, self.rank or self.usual_rank(data)
         if self.explicit:
-            return factors.rating_objective(data, self.rank, 8 * strength, 0.04 * strength)
-        return factors.implicit_objective(data, self.rank, strength, self.alpha)
+            return factors.rating_objective(data, rank, 8 * strength, 0.04 * strength)
+        return factors.implicit_objective(data, rank, strength, self.alpha)
+
+    def usual_rank(self, data: Dataset) -> int:
+        """The penalty decides how many factors are used, so more than that only cost time."""
+        work = data.census.pairs + ROW_WORK * (data.n_users + data.n_items)
+        if self.explicit or min(data.n_users, data.n_items) < 256:
+            return 64
+        return 256 if work <= 2_500_000 else 128 if work <= 6_000_000 else 64
 
     def train(self, state: State, data: Dataset) -> None:
         objective, census = self.objective(data), data.census

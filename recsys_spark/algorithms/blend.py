@@ -10,7 +10,7 @@ from recsys_spark.algorithms.base import Algorithm, Neighbors, nearest
 from recsys_spark.algorithms.similarity import ItemWeights
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.evaluation.validation import Validation
+from recsys_spark.evaluation.validation import HELD_OUT, Validation
 from recsys_spark.kernels.fusion import Points
 from recsys_spark.kernels.limits import Limits
 from recsys_spark.runtime.blocks import Blocks
@@ -23,7 +23,7 @@ from recsys_spark.state import NEIGHBORS, State
 
 Method = Literal["reciprocal_rank", "rank", "score", "interleave", "mean", "cascade", "neighbors"]
 # With fewer pairs, the held-out ones could not tell weights apart.
-_HELD_OUT, _LEAST_PAIRS = 0.15, 10_000
+_LEAST_PAIRS = 10_000
 log = logging.getLogger(__name__)
 
 
@@ -66,9 +66,7 @@ class Blend(ItemWeights):
             raise ValueError("every weight is 0.")
         if self.learn and not self.has_weights:
             raise ValueError(f'`learn` does not go with method = "{self.method}".')
-        members = [
-            self.members[name] for name in dict.fromkeys([*self.active_weights(), *self.learn])
-        ]
+        members = list(self.in_use.values())
         if self.method == "cascade" and len(members) != 2:
             raise ValueError("a cascade has two members: the first proposes, the second orders.")
         rating = (
@@ -95,6 +93,12 @@ class Blend(ItemWeights):
         given = self.weights | (state.facts.get("weights", {}) if state else {})
         return {name: weight for name in self.members if (weight := given.get(name, 1.0))}
 
+    @property
+    def in_use(self) -> dict[str, Algorithm]:
+        """The members that have a weight, or may learn one."""
+        names = {*self.active_weights(), *self.learn}
+        return {name: member for name, member in self.members.items() if name in names}
+
     def settings(self) -> dict[str, Any]:
         members = {name: member.settings() for name, member in self.members.items()}
         return (
@@ -104,14 +108,14 @@ class Blend(ItemWeights):
         )
 
     def check(self, data: Dataset) -> None:
-        for name in dict.fromkeys([*self.active_weights(), *self.learn]):
-            self.members[name].check(data)
+        for member in self.in_use.values():
+            member.check(data)
 
     def train(self, state: State, data: Dataset) -> None:
         if self.learn and data.census.interests >= _LEAST_PAIRS:
             log.info("fitting the weights")
             metric = "rmse" if self.explicit else "ndcg@20"
-            validation = Validation(*data.hold_out(_HELD_OUT, self.seed), metric)
+            validation = Validation(*data.hold_out(HELD_OUT, self.seed, self.explicit), metric)
             state.facts["weights"] = self.weigh(validation, self.learn)
             del validation
         names = list(self.active_weights(state))

@@ -14,8 +14,8 @@ from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import csr, starts_of
 from recsys_spark.kernels.inverse import dense_product, regression_weights
 from recsys_spark.runtime.blocks import Blocks
+from recsys_spark.runtime.capacity import machine_memory
 from recsys_spark.runtime.table import Table
-from recsys_spark.runtime.workspace import machine_memory
 from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
 

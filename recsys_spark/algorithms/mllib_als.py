@@ -22,6 +22,9 @@ class MLlibALS(ALS):
 
     name = "mllib_als"
 
+    def usual_rank(self, data: Dataset) -> int:
+        return 64
+
     def train(self, state: State, data: Dataset) -> None:
         from pyspark.ml.recommendation import ALS as Estimator  # Slow to import.
 
@@ -44,7 +47,7 @@ class MLlibALS(ALS):
         schema = StructType().add("user", IntegerType()).add("item", IntegerType())
         frame = to_frame(matrix.map(triples, data.numbers), schema.add("rating", FloatType()))
         estimator = Estimator(
-            rank=self.rank,
+            rank=objective.rank,
             maxIter=self.iterations,
             regParam=penalty,
             implicitPrefs=not self.explicit,
@@ -53,7 +56,7 @@ class MLlibALS(ALS):
         ).setNumBlocks(data.numbers.count)
         with data.workspace.borrowed_by("userFactors", "itemFactors"):
             found = from_frame(data.workspace, estimator.fit(frame).itemFactors)
-            rank = self.rank
+            rank = objective.rank
 
             def rows(tables: Iterator[pa.Table]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
                 for table in tables:

@@ -241,9 +241,12 @@ class Dataset:
         reading = replace(self.reading, scale=scale or self.reading.scale)
         return self._with(histories, self.share(ids), reading)
 
-    def hold_out(self, share: float, seed: int) -> tuple[Dataset, Blocks[UserRows]]:
-        """This data without a random share of its pairs, and the rows of those with interest."""
-        divide = partial(divided, reading=self.reading, share=share, seed=seed)
+    def hold_out(
+        self, share: float, seed: int, explicit: bool = False
+    ) -> tuple[Dataset, Blocks[UserRows]]:
+        """This data without a random share of its ratings or its interest, and those rows."""
+        reading = replace(self.reading, min_rating=None) if explicit else self.reading
+        divide = partial(divided, reading=reading, share=share, seed=seed)
         keys = self.share(id_keys(self.catalogue.value))
         both = self.everyone.histories.map(divide, self.catalogue, keys).cache()
         rest = self._with(both.map(itemgetter(0)), self.catalogue, self.reading)

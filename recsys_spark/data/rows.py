@@ -81,11 +81,13 @@ class UserRows:
             ids = self.ids.take(np.arange(first, last))
             yield block, UserRows(ids, self.keys[first:last], self.users[rows] - first, columns)
 
-    def first(self, count: int) -> UserRows:
-        """The rows of the first users."""
-        rows = np.flatnonzero(self.users < count)
+    def of_users(self, chosen: np.ndarray) -> UserRows:
+        """The rows of the users at which `chosen` is true."""
+        rows, places = np.flatnonzero(chosen[self.users]), np.cumsum(chosen, dtype=np.int32) - 1
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return UserRows(self.ids[:count], self.keys[:count], self.users[rows], columns)
+        return UserRows(
+            self.ids.filter(chosen), self.keys[chosen], places[self.users[rows]], columns
+        )
 
     def share(self, role: str, ids: pa.Array) -> bool:
         """Whether any of these ids occurs as a user, or in the column `role`."""

@@ -14,8 +14,9 @@ from recsys_spark.data.history import History, Reading
 from recsys_spark.data.rows import UserRows, encode, find
 from recsys_spark.evaluation import measures
 from recsys_spark.evaluation.intervals import Moments
-from recsys_spark.evaluation.measures import Gain, Listed, Ratio
+from recsys_spark.evaluation.measures import Gain, Hits, Listed, Ratio
 from recsys_spark.kernels.arrays import entry_rows, lengths, locate, where
+from recsys_spark.kernels.lists import Lists
 from recsys_spark.schema import ITEM
 
 ALL = "all"
@@ -131,6 +132,17 @@ def mark_predictions(panel: Panel, head: np.ndarray, rows: UserRows) -> Marks:
             for name, ratio in measures.error_ratios(part).items()
         }
     )
+
+
+def list_ratio(panel: Panel, columns: np.ndarray, lists: Lists, name: str, k: int) -> Ratio:
+    rows, places = np.nonzero(lists.filled)
+    hits = Hits.of(panel.gains, rows, places + 1, columns[lists.items[lists.filled]])
+    return hits.metric(name, k)
+
+
+def error_ratio(panel: Panel, table: pa.Table, name: str) -> Ratio:
+    missed = measures.errors(panel.test.ids, panel.items, panel.ratings, UserRows.of(table))
+    return measures.error_ratios(missed)[name]
 
 
 def side_by_side(

@@ -2,39 +2,49 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.rows import UserRows, find
 from recsys_spark.errors import InputError
-from recsys_spark.evaluation import measures
 from recsys_spark.evaluation.intervals import Moments
-from recsys_spark.evaluation.measures import ERRORS, Hits, Ratio
-from recsys_spark.evaluation.panel import Panel
+from recsys_spark.evaluation.measures import ERRORS
+from recsys_spark.evaluation.panel import Panel, error_ratio, list_ratio
+from recsys_spark.kernels.arrays import lengths
 from recsys_spark.kernels.limits import Limits
-from recsys_spark.kernels.lists import Lists
 from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.serving.pairs import RatingScale, predictions
 
+HELD_OUT = 0.15
+"""The share of the training data that a validation cut takes."""
 _MOST_USERS = 10_000
-_LEVELS = 0.0, 0.25, 0.5, 1.0, 2.0
+_LEVELS = 0.0, 0.25, 0.5, 1.0, 2.0, 4.0
 _ROUNDS = 6
 
 
 class Validation:
-    """A sample of the users of `rows`, whom `data` knows without those rows."""
+    """A sample of those users of `rows` who have a history in `data`, which lacks these rows."""
 
     def __init__(
         self, data: Dataset, rows: Blocks[UserRows], metric: str, min_rating: float | None = None
     ) -> None:
         self.data, self.metric, self.sign = data, metric, -1 if metric in ERRORS else 1
-        share = min(_MOST_USERS / data.n_users, 1)
-        self._rows = rows.map(lambda r: r.first(int((r.keys / 2.0**64 <= share).sum()))).cache()
+        wanted = rows.map(
+            lambda some, all: (
+                (np.bincount(some.users, minlength=len(some.ids)) > 0)
+                & (lengths(all.select(some.ids).seen) > 0)
+            ),
+            data.everyone.histories,
+        )
+        share = _MOST_USERS / max(wanted.map(lambda w: int(w.sum())).reduce(operator.add), 1)
+        self._rows = rows.map(
+            lambda r, w: r.of_users(w & (r.keys / 2.0**64 <= share)), wanted
+        ).cache()
         self.users = data.select(self._rows)
         build = partial(Panel.of, min_rating=min_rating, gain="linear")
         self._panels = self._rows.map(build, self.users.histories, data.catalogue).cache()
@@ -48,11 +58,11 @@ class Validation:
             tables = (
                 predictions(s, self.users, self._rows, data.catalogue, scale) for s in scorers
             )
-            ratios = [self._panels.map(partial(_missed, name=name), each) for each in tables]
+            ratios = [self._panels.map(partial(error_ratio, name=name), each) for each in tables]
         else:
             unseen, length = self.users.seen.map(Limits), min(int(k), data.n_items)
             columns = self._panels.map(lambda panel, ids: find(ids, panel.items), data.catalogue)
-            earned = partial(_earned, name=name, k=int(k))
+            earned = partial(list_ratio, name=name, k=int(k))
             ratios = [self._panels.map(earned, columns, s.top(unseen, length)) for s in scorers]
         together = data.numbers.map(
             lambda _, *each: Moments.of({str(n): r for n, r in enumerate(each)}), *ratios
@@ -71,13 +81,13 @@ class Validation:
         start: dict[str, float],
         scale: Shared[RatingScale] | None,
     ) -> dict[str, float]:
-        """Change one weight at a time, while that gains more than its standard error.
-
-        The weights keep their sum.
+        """Change one weight at a time, or go to one member alone, while that gains more than
+        its standard error. The weights keep their sum.
         """
         weights, total = start, sum(start.values())
         for _ in range(_ROUNDS if len(start) > 1 else 0):
-            tried = [weights]
+            alone = [dict.fromkeys(start, 0.0) | {name: total} for name in start]
+            tried = [weights, *(each for each in alone if each != weights)]
             for name in start:
                 others = max(weights[other] for other in start if other != name)
                 for level in _LEVELS if others else ():
@@ -94,14 +104,3 @@ class Validation:
                 break
             weights = tried[int(np.argmax(gains))]
         return weights
-
-
-def _earned(panel: Panel, columns: np.ndarray, lists: Lists, name: str, k: int) -> Ratio:
-    rows, places = np.nonzero(lists.filled)
-    hits = Hits.of(panel.gains, rows, places + 1, columns[lists.items[lists.filled]])
-    return hits.metric(name, k)
-
-
-def _missed(panel: Panel, table: pa.Table, name: str) -> Ratio:
-    missed = measures.errors(panel.test.ids, panel.items, panel.ratings, UserRows.of(table))
-    return measures.error_ratios(missed)[name]

@@ -21,3 +21,5 @@ def compile_on_idle_cores() -> None:
     sparse_top(one, one, Limits(one), 1, Measure())
     Objective("matrix", 64).solve(one, vectors, None, np.eye(64), users=True, steps=1)
     dense_top(vectors, [(0, vectors)], Limits(one), 1)
+    wide = np.ones((1, 256), np.float32)
+    Objective("matrix", 256).solve(one, wide, None, np.eye(256), users=True, steps=1)

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 from recsys_spark import __version__
 from recsys_spark.errors import ConfigError
-from recsys_spark.runtime.workspace import Workspace
+from recsys_spark.runtime.capacity import Capacity
 
 _PACKAGES = "recsys_spark", "numpy", "scipy", "pyarrow", "numba", "pandas"
 _ROUNDS = 3
@@ -27,7 +27,7 @@ _FAILURES = {
 
 def check_executors(spark: SparkSession) -> None:
     """Raise a `ConfigError` that names each unfit executor. Those that join later go unchecked."""
-    context = Workspace(spark).context
+    context = Capacity(spark).context
     if context._jsc.sc().isLocal():
         return
     faults: dict[str, str] = {}

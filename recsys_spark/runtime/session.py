@@ -18,8 +18,8 @@ from pyspark.sql import SparkSession
 from recsys_spark.errors import ConfigError, RecsysError
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.warm import compile_on_idle_cores
+from recsys_spark.runtime.capacity import machine_memory
 from recsys_spark.runtime.executors import check_executors
-from recsys_spark.runtime.workspace import machine_memory
 
 # Elsewhere, forking after the numeric libraries have loaded is not safe.
 _CAN_FORK = sys.platform == "linux"

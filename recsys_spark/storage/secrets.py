@@ -2,14 +2,23 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from recsys_spark.errors import ConfigError
 
 HIDDEN = "***"
 REFERENCE = r"\$\{(\w+)\}"
-_SPELLED = r"(?i)((?:password|pwd|secret|token|key|sig)=)(?!\$\{)[^&;\s]+"
+_PLAIN_KEYS = {
+    "url",
+    "user",
+    "driver",
+    "dbtable",
+    "query",
+    "partitioncolumn",
+    "spark.master",
+    "spark.jars",
+}
 _used: set[str] = set()
 
 
@@ -38,28 +47,25 @@ def masked(text: str) -> str:
     return without_password(text)
 
 
-def hide_secrets(value: Any, key: str = "") -> Any:
-    """Dumped settings without the values of reader options and Spark properties."""
+def hide_secrets(value: Any, key: str = "", keep: Callable[[str, Any], bool] | None = None) -> Any:
+    """Dumped settings without the values of reader options and Spark properties, but for `keep`."""
     if isinstance(value, dict) and key in ("options", "spark"):
-        return dict.fromkeys(value, HIDDEN)
+        return {name: v if keep and keep(name, v) else HIDDEN for name, v in value.items()}
     if isinstance(value, dict):
-        return {name: hide_secrets(inner, name) for name, inner in value.items()}
+        return {name: hide_secrets(inner, name, keep) for name, inner in value.items()}
     if isinstance(value, list):
-        return [hide_secrets(inner) for inner in value]
+        return [hide_secrets(inner, "", keep) for inner in value]
     return without_password(value) if isinstance(value, str) else value
 
 
-def without_secrets(value: Any, key: str = "") -> Any:
-    """Dumped settings that still run, but for any secret that is spelled out in them."""
-    if isinstance(value, dict):
-        return {name: without_secrets(inner, name) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [without_secrets(inner) for inner in value]
-    if not isinstance(value, str) or re.fullmatch(REFERENCE, value):
-        return value
-    if re.search(r"(?i)pass|pwd|secret|token|key|credential|auth", key):
-        return HIDDEN
-    return without_password(re.sub(_SPELLED, rf"\1{HIDDEN}", value))
+def is_harmless(key: str, value: Any) -> bool:
+    """Whether an option or a property surely spells out no secret."""
+    text = re.sub(rf"\w+={REFERENCE}|:?{REFERENCE}@?", "", str(value))
+    if text and re.search(r"(?i)passw|pwd|secret|token|key|sas|sig", key):
+        return False
+    if key.lower() in _PLAIN_KEYS:
+        return not re.search(r"[=@]", re.sub(r"\buser=\w+", "", text)) or key.lower() != "url"
+    return bool(re.fullmatch(r"(?i).?|true|false|[\d.]{1,6}[kmgt]?b?", text))
 
 
 def without_password(text: str) -> str:

@@ -6,10 +6,9 @@ from recsys_spark.data import clean
 from recsys_spark.data.source import Source
 from recsys_spark.evaluation import splits
 from recsys_spark.evaluation.plan import Evaluate
+from recsys_spark.evaluation.validation import HELD_OUT
 from recsys_spark.schema import ITEM, USER
 from recsys_spark.workflows.job import Job
-
-_VALIDATION = 0.15
 
 
 def validation_cut(job: Job) -> tuple[DataFrame, DataFrame]:
@@ -19,9 +18,9 @@ def validation_cut(job: Job) -> tuple[DataFrame, DataFrame]:
     """
     plan = job.config.evaluate or Evaluate()
     train = all_rows(job, plan)
-    if job.config.evaluate and plan.method != "given":
+    if plan.method != "given":
         train = folds(job, plan, train, job.config.seed)[0][0]
-    again = plan.model_copy(update={"fraction": _VALIDATION, "folds": 1, "at": None, "test": None})
+    again = plan.model_copy(update={"fraction": HELD_OUT, "folds": 1, "at": None, "test": None})
     if plan.method == "given":
         again = again.model_copy(update={"split": "random"})
     return folds(job, again, train, job.config.seed + 1)[0]

@@ -4,7 +4,6 @@ import csv
 import hashlib
 import io
 import json
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,8 @@ def tune(job: Job) -> None:
     if file.exists() and (earlier := json.loads(file.read_text()))["data"] == journal["data"]:
         journal = earlier
         job.note(f"The search went on from the trials in {JOURNAL}. Delete it to start anew.")
+    if plan.folds > 1 and plan.method == "random":
+        job.note("Tuning saw the test rows of every fold but the first, so judge it on that one.")
     with job.progress.step("tune"):
         tuner = Tuner(
             data, held_out, config.tune, max(plan.k, default=10), plan.min_rating,
@@ -44,7 +45,13 @@ def tune(job: Job) -> None:
     job.record["tuning"] = found
     (job.run.folder / BEST).write_text(_as_toml(job, models, found))
     rows = [
-        [n, f["metric"], str(f["trials"]), f"{f['first']:.4f}", f"{f['best']:.4f}"]
+        [
+            n,
+            f["metric"],
+            str(f["trials"]),
+            f"{f['first']:.4f}" if f["trials"] > 1 else "-",
+            f"{f['best']:.4f}",
+        ]
         for n, f in found.items()
     ]
     job.examples = [
@@ -57,9 +64,13 @@ def tune(job: Job) -> None:
 def _fingerprint(job: Job, data: Dataset) -> str:
     """Trials carry over only while the data and the cut are the same."""
     config, digest = job.config.for_manifest(), hashlib.sha256()
-    parts = [config.get(key) for key in ("seed", "signal", "evaluate", "items", "users")]
-    digest.update(json.dumps([parts, data.counts, data.period]).encode())
-    for vector in astuple(data.census)[-4:]:
+    parts = [
+        config.get(key) for key in ("seed", "signal", "evaluate", "interactions", "items", "users")
+    ]
+    census = data.census
+    sums = [f"{total:.7g}" for total in (census.interest_sum, census.rating_squares)]
+    digest.update(json.dumps([parts, data.counts, data.period, sums]).encode())
+    for vector in census.item_users, census.item_rating_sums:
         digest.update(np.round(vector, 2).tobytes())
     return digest.hexdigest()[:16]
 
@@ -98,9 +109,10 @@ def _as_toml(job: Job, models: dict[str, Algorithm], found: dict[str, dict[str, 
     given = job.config.model_dump(
         mode="json", exclude={"models"}, exclude_unset=True, exclude_none=True
     )
-    config = secrets.without_secrets(given)
+    given.get("signal", {}).pop("as_of", None)  # It would hide all later events from every night.
+    config = secrets.hide_secrets(given, keep=secrets.is_harmless)
     if config != given:
-        job.note(f"{BEST} has {secrets.HIDDEN} in place of each secret. Write ${{NAME}} there.")
+        job.note(f"{BEST} has {secrets.HIDDEN} for what may be secret. Fill that in to run it.")
     if len(models) > 1 and job.config.recommend.model is None:
         rankers = [name for name in models if name in found and found[name]["metric"] not in ERRORS]
         best = (

@@ -19,6 +19,7 @@ from recsys_spark import (
     Runtime,
     default_model,
 )
+from recsys_spark.algorithms import blend
 from recsys_spark.kernels.arrays import stack
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
@@ -66,6 +67,7 @@ def test_reduce_reaches_every_block(spark):
 
 def test_a_task_has_one_blas_thread_and_only_numeric_libraries(spark, monkeypatch):
     monkeypatch.setitem(spark.sparkContext.environment, "FRESH_WORKERS", "1")
+    monkeypatch.setattr(blend, "_LEAST_PAIRS", 0)
 
     def look(_):
         import threadpoolctl

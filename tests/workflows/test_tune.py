@@ -7,7 +7,7 @@ import pytest
 from recsys_spark import ALS, Blend, Dataset, ItemKNN, Popularity, evaluate, split_random, tuning
 from recsys_spark.algorithms import ALGORITHMS
 from recsys_spark.evaluation.validation import Validation
-from recsys_spark.storage.secrets import without_secrets
+from recsys_spark.storage.secrets import is_harmless
 from tests import tables
 from tests.workflows.outputs import RATINGS, read
 
@@ -59,7 +59,7 @@ def test_an_interrupted_search_ends_as_a_whole_one_does(job, monkeypatch):
 def test_test_rows_cannot_influence_the_search(job, spark):
     settings = MODELS[0], "tune.trials=2"
     assert len(trials(job(TUNE, *settings, "evaluate.test=absent.csv"))) == 2
-    before = trials(job(TUNE, *settings, "evaluate.split=random", "output=before"))
+    before = trials(job(TUNE, *settings, "output=before"))
     train, test = (side.toPandas() for side in split_random(tables.frame(spark, RATINGS)))
     pd.concat([train, test[::3].assign(rating=100)]).to_csv("ratings.csv", index=False)
     after = trials(job(TUNE, *settings, "evaluate.split=random", "output=after"))
@@ -105,9 +105,33 @@ def test_every_search_space_holds_valid_settings(name):
                 assert getattr(kind(feedback=feedback, **{key: value}), key) == value
 
 
-def test_the_best_config_holds_references_to_secrets_but_no_secret():
-    url = "jdbc:postgresql://db/shop?user=me&password="
-    options = {"url": url + "abc", "password": "abc", "dbtable": "orders"}
-    assert without_secrets(options) == {"url": url + "***", "password": "***", "dbtable": "orders"}
-    referring = {"url": url + "${PW}", "password": "${PW}"}
-    assert without_secrets(referring) == referring
+def test_the_best_config_holds_no_secret_and_no_date_but_all_else(job):
+    Path("shop_key=7").mkdir()
+    Path("ratings.csv").rename("shop_key=7/ratings.csv")
+    command = "tune --interactions shop_key=7/ratings.csv --as-of 2030-01-01"
+    unused = "models.b={algorithm='blend', weights={p=1, c=0}, "
+    unused += "members={p={algorithm='popularity'}, c={algorithm='content'}}}"
+    spark = "spark={shuffle.sort.bypassMergeThreshold=200, executorEnv.DB='scott/tiger@db'}"
+    run = job(command, unused, spark)
+    best = tomllib.loads((run / "best.toml").read_text())
+    assert best["interactions"]["path"] == "shop_key=7/ratings.csv" and best["signal"] == {}
+    assert list(best["spark"].values()) == ["200", "***"]
+    assert list(trials(run).model) == ["b.p", "b"]
+    assert "Fill it in" in job(f"run --config {run}/best.toml", status=2)
+
+
+@pytest.mark.parametrize(
+    "key, value, harmless",
+    [
+        ("url", "jdbc:postgresql://db/shop?user=me&password=${PW}", True),
+        ("url", "jdbc:postgresql://db/shop?user=me&password=abc", False),
+        ("url", "jdbc:oracle:thin:scott/tiger@db", False),
+        ("password", "${PW}", True),
+        ("password", "1234", False),
+        ("sas", "abc123", False),
+        ("dbtable", "orders", True),
+        ("header", True, True),
+    ],
+)
+def test_what_may_be_a_secret(key, value, harmless):
+    assert is_harmless(key, value) == harmless
