@@ -2,16 +2,25 @@
 
 from typing import Annotated
 
+import numpy as np
+
 from recsys_spark.algorithms.base import Neighbors, nearest
-from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood, capped
+from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
+from recsys_spark.kernels.arrays import column_sums
 from recsys_spark.kernels.measure import Form, Measure
+from recsys_spark.kernels.profiles import affordable_length
+from recsys_spark.kernels.weighting import shorten_rows
 from recsys_spark.scorers.protocol import Scorer
 from recsys_spark.scorers.sparse import Sparse
 from recsys_spark.serving.reasons import Causes, by_weights
 from recsys_spark.settings import Search
 from recsys_spark.state import NEIGHBORS, State
+
+# A popular item is the neighbour of very many, so its weak votes are most of the work. Past this
+# many multiplications, an item keeps fewer votes, but at least this multiple of `neighbors`.
+_WORK, _LEAST_VOTES = 2e9, 3
 
 
 class ItemKNN(Neighborhood, ItemWeights):
@@ -23,15 +32,27 @@ class ItemKNN(Neighborhood, ItemWeights):
     neighbors: Annotated[Neighbors | None, Search(20, 1000)] = None
     """How many similar items each item keeps. The default is 100, or 200 to predict ratings."""
 
+    @property
+    def _k(self) -> int:
+        return self.neighbors or (200 if self.explicit else 100)
+
     def train(self, state: State, data: Dataset) -> None:
         similarities = self.item_scorer(state, data, thorough=True)
-        k = self.neighbors or (200 if self.explicit else 100)
-        state.tables[NEIGHBORS] = nearest(similarities, data, k).keep()
+        state.tables[NEIGHBORS] = nearest(similarities, data, self._k).keep()
 
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
         # Row i lists the items that have i as a neighbour.
-        votes = state.tables[NEIGHBORS].transpose(data.item_bounds).keep()
-        votes = capped(votes, self.max_postings, data.n_items, "items are neighbours of", "items")
+        votes, limit = state.tables[NEIGHBORS].transpose(data.item_bounds), self.max_postings
+        counts = state.tables[NEIGHBORS].total(column_sums)
+        if not self.explicit:
+            affordable = affordable_length(data.census.item_users, counts, _WORK)
+            limit = min(limit, max(_LEAST_VOTES * self._k, affordable))
+        if hubs := np.count_nonzero(counts > limit):
+            data.workspace.note(
+                f"{hubs:,} items are neighbours of more than {limit:,} items, and voted only for "
+                "the nearest of those."
+            )
+        votes = votes.map(lambda part: shorten_rows(part, limit, None)).keep()
         if state.baseline is None:
             return Sparse(users.interest, votes)
         baseline = data.share(state.baseline)

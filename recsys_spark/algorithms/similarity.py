@@ -181,15 +181,14 @@ class Comparison:
 
 
 def capped(
-    postings: Table, limit: int, longest: float, rows: str, entries: str, seed: int | None = None
+    postings: Table, limit: int, longest: float, rows: str, entries: str, seed: int
 ) -> Table:
     """Shorten rows that would outweigh all others: a crawler with n items makes n * n pairs."""
     count = longest > limit and postings.total(lambda part: int((lengths(part) > limit).sum()))
     if not count:
         return postings
-    kept = "the strongest" if seed is None else "a seeded sample"
     postings.workspace.note(
-        f"{count:,} {rows} more than {limit:,} {entries} (max_postings); {kept} of those counted."
+        f"{count:,} {rows} more than {limit:,} {entries} (max_postings); a seeded sample counted."
     )
     return postings.map(lambda part: shorten_rows(part, limit, seed))
 

@@ -87,10 +87,8 @@ def merge(
 
     `period` is the first and last time in the data. A row with no time is as old as the oldest.
     """
-    pairs = rows.users.astype(np.int64) * width + rows.array(ITEM)
-    order = _sorting_order(pairs)
-    pairs = pairs[order]
-    column = {name: rows.array(name)[order] for name in rows.columns if name != ITEM}
+    pairs, order = _sorted(np.multiply(rows.users, width, dtype=np.int64) + rows.array(ITEM))
+    column = {name: rows.array(name).take(order) for name in rows.columns}
     groups = _Groups(pairs)
     merged, times, decay = {}, None, np.ones(len(pairs), np.float32)
     if TIMESTAMP in column:
@@ -114,16 +112,23 @@ def merge(
 
     pairs = groups.reduce(np.maximum, pairs)
     starts = np.searchsorted(pairs, np.arange(len(rows.ids) + 1) * width)
-    seen = csr(counts, groups.reduce(np.maximum, rows.array(ITEM)[order]), starts, width)
-    return History(rows.ids, seen, {name: v.astype(np.float32) for name, v in merged.items()})
+    seen = csr(counts, groups.reduce(np.maximum, column[ITEM]), starts, width)
+    return History(
+        rows.ids, seen, {name: v.astype(np.float32, copy=False) for name, v in merged.items()}
+    )
 
 
-def _sorting_order(keys: np.ndarray) -> np.ndarray:
-    """argsort. Sorting keys that carry their own position is several times faster."""
+def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """sort and argsort, in place. Keys that carry their own position sort several times faster."""
     bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + bits > 63:
-        return np.argsort(keys)
-    return np.sort(keys << bits | np.arange(len(keys))) & (1 << bits) - 1
+        return np.sort(keys), np.argsort(keys)
+    keys <<= bits
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    order = keys & (1 << bits) - 1
+    keys >>= bits
+    return keys, order
 
 
 class _Groups:
