@@ -15,7 +15,7 @@ from recsys_spark.kernels.simd import as_rows, lane, load, prefetch, store, zero
 
 _PRODUCT, _JACCARD, _DISTANCE, _COSINE, _PEARSON, _GAP, _LEFT, _RIGHT = map(int, Form)
 
-_AHEAD = 2
+_AHEAD, _RUN, _SWEEP_GAIN = 2, 32, 8
 _ROUNDING, _TINY = np.float32(1e-5), np.float32(1e-9)
 
 # Each shared entry adds (1, xy, x, y, xx, yy) to a pair's sums: powers of x times powers of y.
@@ -94,10 +94,11 @@ def _run(
     a = floats(np.ones(rows) if row_stats is None else row_stats)
     b = floats(np.ones(columns) if column_stats is None else column_stats)
     unshared = np.argsort(-b, kind="stable") if measure.form >= _LEFT else np.zeros(0, np.int64)
+    sums = aligned_zeros((columns, width))
     _product(
         *_arrays(left), *_arrays(right), a, b, floats(boosts), unshared, int(measure.form),
         *map(np.float32, (measure.shrinkage, measure.min_support, measure.floor)),
-        as_rows(floats(_MASKS[:, :width])), as_rows(aligned_zeros((columns, width))),
+        as_rows(floats(_MASKS[:, :width])), as_rows(sums), sums.reshape(-1),
         np.zeros(columns + 1, np.uint32), heaps, floats(values),
     )  # fmt: skip
 
@@ -140,11 +141,23 @@ def _finish(sums: Any, form: int, shrinkage: Any, a: Any, b: Any) -> Any:
     return value * (n / (n + shrinkage)) if n else none
 
 
+@helper
+def _clear_losers(flat: Any, b: Any, first: Any, scale: Any, bar: Any) -> bool:
+    """Zero a run of (count, dot product) sums if none can reach `bar`. These loops vectorise."""
+    reached = False
+    for at in range(_RUN):
+        reached |= flat[np.uint64(2 * (first + at) + 1)] * scale * b[np.uint64(first + at)] >= bar
+    if not reached:
+        for at in range(2 * _RUN):
+            flat[np.uint64(2 * first + at)] = 0
+    return not reached
+
+
 @kernel
 def _product(
     left_starts: Any, left_columns: Any, left_values: Any, starts: Any, columns: Any, values: Any,
     a: Any, b: Any, boosts: Any, unshared: Any, form: int, shrinkage: float, min_support: float,
-    floor: float, masks: Any, sums: Any, touched: Any, heaps: Any, wanted: Any,
+    floor: float, masks: Any, sums: Any, flat: Any, touched: Any, heaps: Any, wanted: Any,
 ) -> None:  # fmt: skip
     """Gustavson's row-by-row product. With no room in the heaps, it scores their hidden pairs."""
     scores, marked_starts, marked = heaps[1:4]
@@ -156,7 +169,7 @@ def _product(
         for entry in range(left_starts[row], left_starts[row + 1]):
             work += starts[left_columns[entry] + 1] - starts[left_columns[entry]]
         # Noting which columns were touched only pays while most are not.
-        sweep, count = work > len(sums), 0
+        sweep, count = work * (_SWEEP_GAIN if plain_product else 1) > len(sums), 0
         for entry in range(left_starts[row], left_starts[row + 1]):
             x, shared = left_values[entry], left_columns[entry]
             by_x = load(masks, 0) + x * (load(masks, 1) + x * load(masks, 2))
@@ -187,21 +200,26 @@ def _product(
             if lane(load(sums, item), 0) == 0:
                 offer(heaps, row, item, score)
         bar = np.float32(-np.inf)
-        for at in range(len(sums) if sweep else count):
-            column = np.uint32(at) if sweep else touched[at]
-            total = load(sums, column)
-            store(sums, column, zero(sums))
-            if plain_product:
-                # Most pairs fail this test, which has no division and no branch on the count.
-                n = lane(total, 0)
-                if lane(total, 1) * a[row] * b[column] * n < bar * (n + shrinkage + _TINY):
-                    continue
-            if listing and lane(total, 0) >= min_support:
-                plain = _finish(total, form, shrinkage, a[row], b[column])
-                score = _boosted(plain, boosts[column]) if len(boosts) else plain
-                if score >= scores[row, 0] and plain > floor:
-                    offer(heaps, row, np.int64(column), score)
-                    bar = scores[row, 0] - abs(scores[row, 0]) * _ROUNDING
+        end = len(sums) if sweep else count
+        for first in range(0, end, _RUN):
+            skips = sweep and plain_product and bar > 0 and first + _RUN <= end
+            if skips and _clear_losers(flat, b, first, a[row], bar):
+                continue
+            for at in range(first, min(first + _RUN, end)):
+                column = np.uint32(at) if sweep else touched[at]
+                total = load(sums, column)
+                store(sums, column, zero(sums))
+                if plain_product:
+                    # Most pairs fail this test, which has no division and no branch on the count.
+                    n = lane(total, 0)
+                    if lane(total, 1) * a[row] * b[column] * n < bar * (n + shrinkage + _TINY):
+                        continue
+                if listing and lane(total, 0) >= min_support:
+                    plain = _finish(total, form, shrinkage, a[row], b[column])
+                    score = _boosted(plain, boosts[column]) if len(boosts) else plain
+                    if score >= scores[row, 0] and plain > floor:
+                        offer(heaps, row, np.int64(column), score)
+                        bar = scores[row, 0] - abs(scores[row, 0]) * _ROUNDING
 
 
 @kernel
