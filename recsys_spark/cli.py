@@ -2,13 +2,15 @@
 
 import argparse
 import logging
+import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 from recsys_spark import __version__
-from recsys_spark.config import load_config, parse_override
+from recsys_spark.config import Config, load_config, parse_override
 from recsys_spark.errors import RecsysError
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.session import job_session
@@ -17,6 +19,8 @@ from recsys_spark.storage.secrets import masked, without_password
 from recsys_spark.workflows import check, faults, inputs, jobs, look, manage, reference
 from recsys_spark.workflows.job import Job
 from recsys_spark.workflows.summary import printable, summary
+
+_LIGHT_BYTES = 128 << 20
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,7 +54,7 @@ def _execute(options: argparse.Namespace) -> int:
     config = load_config(options.config, overrides + [parse_override(s) for s in options.set])
     jobs.check(check.stands_for(config) if options.job == "check" else options.job, config)
     run_id = options.run_id and runs.check_run_id(options.run_id)
-    with job_session(config.spark) as spark:
+    with job_session(config.spark, _is_light(config)) as spark:
         if options.job in ("runs", "publish", "rollback"):
             output = Location(spark, config.dated(config.output))
             if options.job == "runs":
@@ -75,6 +79,17 @@ def _execute(options: argparse.Namespace) -> int:
     _say("\n".join(["", *printable(inputs.described(job.record)), *summary(job)]))
     print(without_password(str(job.run.folder)))
     return 3 if runs.state(job.record) == "held back" else 0
+
+
+def _is_light(config: Config) -> bool:
+    """Whether the interactions are small local files, and no model computes in the JVM."""
+    path = config.interactions.path if config.interactions else None
+    if not (path and os.access(path, os.R_OK)) or "mllib_als" in str(config.for_manifest()):
+        return False
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return (
+        sum(file.stat().st_size for file in [Path(path), *files] if file.is_file()) < _LIGHT_BYTES
+    )
 
 
 def _say(text: str) -> None:

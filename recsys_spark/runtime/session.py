@@ -48,10 +48,13 @@ _ONE_MACHINE = {
     "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
+# The optimising compiler wins back the cores that it takes only on long loops over rows.
+_NEVER_OPTIMISE = "-XX:TieredStopAtLevel=1"
+_OPTIMISE_LATE = (
+    "-XX:Tier4InvocationThreshold=300000 -XX:Tier4MinInvocationThreshold=50000 "
+    "-XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=600000"
+)
 _JAVA_OPTIONS = [
-    # The optimising compiler wins back the cores that it takes only on the loops over rows.
-    "-XX:Tier4InvocationThreshold=300000 -XX:Tier4MinInvocationThreshold=50000",
-    "-XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=600000",
     "-XX:+UseG1GC",
     "-XX:InitialRAMPercentage=4",
     "-XX:MaxNewSize=128m",  # Reusing a small nursery is quicker than touching fresh memory.
@@ -63,7 +66,7 @@ _JAVA_OPTIONS = [
 
 
 @contextmanager
-def job_session(properties: dict[str, str]) -> Iterator[SparkSession]:
+def job_session(properties: dict[str, str], light: bool = False) -> Iterator[SparkSession]:
     """The running session, or one that lasts for the block."""
     if active := SparkSession.getActiveSession():
         check_executors(active)
@@ -71,7 +74,7 @@ def job_session(properties: dict[str, str]) -> Iterator[SparkSession]:
         return
     with tempfile.TemporaryFile() as log:
         try:
-            spark = start_session(properties, log)
+            spark = start_session(properties, log, light)
             try:
                 check_executors(spark)
                 yield spark
@@ -87,8 +90,13 @@ def job_session(properties: dict[str, str]) -> Iterator[SparkSession]:
             raise
 
 
-def start_session(properties: dict[str, str], log: IO[bytes] | None = None) -> SparkSession:
-    """Start Spark with these extra properties. A JVM started here writes its output to `log`."""
+def start_session(
+    properties: dict[str, str], log: IO[bytes] | None = None, light: bool = False
+) -> SparkSession:
+    """Start Spark with these extra properties. A JVM started here writes its output to `log`.
+
+    `light` says that the JVM will have few rows to handle.
+    """
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if submitted:
         SparkContext._ensure_initialized()
@@ -97,7 +105,7 @@ def start_session(properties: dict[str, str], log: IO[bytes] | None = None) -> S
     local = re.fullmatch(r"local(\[.*\])?", master)
     chosen = _ANYWHERE | {"spark.master": master}
     if local:
-        chosen |= _ONE_MACHINE | _sizes() | ({} if submitted else _own_jvm())
+        chosen |= _ONE_MACHINE | _sizes() | ({} if submitted else _own_jvm(light))
     for key, value in (chosen | properties).items():
         conf.setIfMissing(key, value)
     if SparkContext._gateway is None:
@@ -127,14 +135,16 @@ def _sizes() -> dict[str, str]:
     return {"spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1))}
 
 
-def _own_jvm() -> dict[str, str]:
+def _own_jvm(light: bool) -> dict[str, str]:
     """The heap is for blocks in flight; the rest of the memory is for the Python workers."""
     heap_mb = max(1024, min(machine_memory() >> 22, 768 * (os.cpu_count() or 1)))
     properties = {
         "spark.driver.memory": f"{heap_mb}m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": " ".join(_JAVA_OPTIONS),
+        "spark.driver.extraJavaOptions": " ".join(
+            [_NEVER_OPTIMISE if light else _OPTIMISE_LATE, *_JAVA_OPTIONS]
+        ),
     }
     if _CAN_FORK:
         properties["spark.python.daemon.module"] = "recsys_spark.runtime.daemon"
