@@ -1,9 +1,10 @@
 """The cases: a data shape, a model of ours, and the peers that have the same model.
 
 Both sides get the same amount of work: rank, iterations and neighbours. Ours keeps its defaults
-otherwise, but for the shop shape. A peer's regularization, confidence and learning rate are the best of a small search on
-a 10% validation cut of the training data of `1m` (of `shop-1m` for the shop shape), and the larger
-shapes reuse them. Ranking peers see binary interactions, since every test row counts as relevant.
+otherwise, but for the shop shape. A peer's regularization, confidence and learning rate are the
+best of a small search on a 10% validation cut of the training data of `1m` (of `shop-1m` for the
+shop shape), and the larger shapes reuse them. Ranking peers see binary interactions, since every
+test row counts as relevant.
 """
 
 from dataclasses import dataclass, field, replace
