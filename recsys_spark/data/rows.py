@@ -86,7 +86,7 @@ class UserRows:
         rows, places = np.flatnonzero(chosen[self.users]), np.cumsum(chosen, dtype=np.int32) - 1
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return UserRows(
-            self.ids.filter(chosen), self.keys[chosen], places[self.users[rows]], columns
+            self.ids.filter(pa.array(chosen)), self.keys[chosen], places[self.users[rows]], columns
         )
 
     def share(self, role: str, ids: pa.Array) -> bool:
