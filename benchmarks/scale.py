@@ -45,7 +45,7 @@ def timed(
     prefix: tuple[str, ...] = (),
 ) -> Usage:
     output = FOLDER / interface
-    if name in ("run", "train"):
+    if name not in ("recommend", "predict"):
         workspace.empty(output)
     if model[0] == "content" and "." not in shape:
         shape += ".plain"
