@@ -27,7 +27,7 @@ from recsys_spark import (
     tune,
 )
 from recsys_spark.algorithms import ALGORITHMS
-from recsys_spark.config import load_config
+from recsys_spark.config_file import load_config
 from recsys_spark.runtime.session import start_session
 
 RATERS = ["popularity", "user_knn", "item_knn", "svd", "mllib_als", "als", "sgd_mf", "fm"]

@@ -1,7 +1,7 @@
 """The cases: a data shape, a model of ours, and the peers that have the same model.
 
 Both sides get the same amount of work: rank, iterations and neighbours. Ours keeps its defaults
-otherwise, but for the shop shape. A peer's regularization, confidence and learning rate are the
+otherwise. A peer's regularization, confidence and learning rate are the
 best of a small search on a 10% validation cut of the training data of `1m` (of `shop-1m` for the
 shop shape), and the larger shapes reuse them. Ranking peers see binary interactions, since every
 test row counts as relevant.
@@ -101,7 +101,6 @@ LENSKIT_USER_KNN = Peer(LENSKIT, "user_knn", {"max_nbrs": NEIGHBORS, "feedback":
 LENSKIT_EASE = Peer(LENSKIT, "ease", {"regularization": 3000})
 
 ALS = {"feedback": "implicit", "rank": RANK, "iterations": ALS_ITERATIONS}
-SHOP_ALS = ALS | {"regularization": 6}  # From the same kind of search as the peer's.
 BPR = {"feedback": "implicit", "rank": RANK, "iterations": EPOCHS}
 SGD = {"feedback": "explicit", "rank": RANK, "iterations": EPOCHS}
 FM = {"feedback": "explicit", "rank": FM_RANK, "iterations": FM_ITERATIONS}
@@ -128,8 +127,7 @@ CASES = {
     "content-50k": Case("texts-50k", "content", {"neighbors": K}, [Peer(SKLEARN, "cosine")]),
     "content-500k": Case("texts-500k", "content", {"neighbors": K}, []),
     "als-100m": Case("100m", "als", ALS, [IMPLICIT_ALS]),
-    "als-shop-10m": Case("shop-10m", "als", SHOP_ALS, [IMPLICIT_SHOP_ALS]),
-    "als-shop-10m-default": Case("shop-10m", "als", ALS, []),
+    "als-shop-10m": Case("shop-10m", "als", ALS, [IMPLICIT_SHOP_ALS]),
     "knn-100m": Case("100m", "item_knn", KNN, [IMPLICIT_KNN, LENSKIT_ITEM_KNN]),
 } | {
     f"{algorithm}-{shape}": Case(shape, algorithm, params, peers)

@@ -7,10 +7,12 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from pathlib import Path
 
 from recsys_spark import __version__
-from recsys_spark.config import Config, load_config, parse_override
+from recsys_spark.config import Config
+from recsys_spark.config_file import load_config, parse_override
 from recsys_spark.errors import RecsysError
 from recsys_spark.runtime.files import Location
 from recsys_spark.runtime.session import job_session
@@ -84,12 +86,11 @@ def _execute(options: argparse.Namespace) -> int:
 def _is_light(config: Config) -> bool:
     """Whether the interactions are small local files, and no model computes in the JVM."""
     path = config.interactions.path if config.interactions else None
-    if not (path and os.access(path, os.R_OK)) or "mllib_als" in str(config.for_manifest()):
+    if not (path and os.access(path, os.R_OK)) or any(m.in_jvm for m in config.models.values()):
         return False
-    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return (
-        sum(file.stat().st_size for file in [Path(path), *files] if file.is_file()) < _LIGHT_BYTES
-    )
+    inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    sizes = (file.stat().st_size for file in chain([Path(path)], inside) if file.is_file())
+    return all(total < _LIGHT_BYTES for total in accumulate(sizes))
 
 
 def _say(text: str) -> None:

@@ -15,17 +15,16 @@ from pydantic import Field
 from pyspark.sql import DataFrame
 
 from recsys_spark.algorithms import Algorithm, Blend, from_settings
-from recsys_spark.data import clean
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.errors import ConfigError
-from recsys_spark.evaluation.measures import ERRORS
+from recsys_spark.evaluation.measures import ERRORS, RANKING
 from recsys_spark.evaluation.metrics import check_min_rating
 from recsys_spark.evaluation.validation import Validation
 from recsys_spark.model import Model
 from recsys_spark.settings import Search, Settings, suggest
 
-_TRIALS, _RANDOM_TRIALS = 30, 5
-_METRIC = r"^(rmse|mae|(precision|recall|map|mrr|ndcg|graded_ndcg|hit_rate)@[1-9][0-9]{0,3})$"
+_TRIALS, _RANDOM_TRIALS, _REDRAWS = 30, 5, 20
+_METRIC = f"^({'|'.join(ERRORS)}|({'|'.join(RANKING)})@[1-9][0-9]{{0,3}})$"
 log = logging.getLogger(__name__)
 
 Attempt = dict[str, Any]
@@ -58,7 +57,7 @@ class Tuner:
     on_trial: Callable[[], Any] = lambda: None
 
     def __post_init__(self) -> None:
-        frame = self.data.signal.for_testing(self.held_out).apply(clean.interactions(self.held_out))
+        frame = self.data.for_testing(self.held_out)
         check_min_rating(self.min_rating, frame.columns)
         self._rows = self.data.scatter(frame).cache()
         self._validations: dict[str, Validation] = {}
@@ -66,6 +65,8 @@ class Tuner:
         self._kept: list[Model] = []
         self.table: list[dict[str, Any]] = []
         """Every trial of the models tuned so far, with its model and metric."""
+        self.outcomes: dict[str, dict[str, Any]] = {}
+        """Each model's `metric`, its `first` and `best` value, and its count of `trials`."""
 
     def run(self, models: dict[str, Algorithm]) -> dict[str, Algorithm]:
         """The best form of each model. A blend's members are tuned before its weights."""
@@ -94,13 +95,14 @@ class Tuner:
     def _search(self, name: str, algorithm: Algorithm, seconds: float) -> Algorithm:
         validation, space = self._validation(algorithm), self._space(name, algorithm)
         trials = self.journal.setdefault(self._id((name, algorithm)), [])
+        settings = algorithm.settings()
         most = (self.plan.trials or (math.inf if self.plan.minutes else _TRIALS)) if space else 1
         while not trials or (len(trials) < most and sum(t["seconds"] for t in trials) < seconds):
             started = time.monotonic()
-            changes = _propose(space, trials, validation.sign, algorithm.seed) if trials else {}
+            changes = _propose(space, trials, validation.sign, settings) if trials else {}
             log.info("%s, trial %d", name, len(trials) + 1)
             try:
-                model = from_settings(algorithm.settings() | changes).fit(self.data)
+                model = from_settings(settings | changes).fit(self.data)
                 value = self._value(model, validation)
             except ConfigError:  # Such as a learning rate that diverges.
                 if not changes:
@@ -110,7 +112,7 @@ class Tuner:
             trials.append({"settings": changes, "value": value, "seconds": elapsed})
             self.on_trial()
         self._record(name, validation, trials)
-        return from_settings(algorithm.settings() | _best(trials, validation.sign))
+        return from_settings(settings | _best(trials, validation.sign)["settings"])
 
     def _tuned(self, name: str, algorithm: Algorithm, models: dict[str, Algorithm]) -> Algorithm:
         if name in self._best or not isinstance(algorithm, Blend):
@@ -153,6 +155,8 @@ class Tuner:
     def _record(self, name: str, validation: Validation, trials: list[Attempt]) -> None:
         about = {"model": name, "metric": validation.metric}
         self.table += [about | {"trial": n} | trial for n, trial in enumerate(trials, 1)]
+        values = {"first": trials[0]["value"], "best": _best(trials, validation.sign)["value"]}
+        self.outcomes[name] = {"metric": validation.metric, **values, "trials": len(trials)}
 
 
 def tune(algorithm: Algorithm, data: Dataset, validation: DataFrame, **plan: Any) -> Algorithm:
@@ -198,12 +202,12 @@ def _merit(trial: Attempt, sign: int) -> float:
     return -math.inf if trial["value"] is None else float(sign * trial["value"])
 
 
-def _best(trials: list[Attempt], sign: int) -> dict[str, Any]:
-    return dict(max(trials, key=lambda trial: _merit(trial, sign))["settings"])
+def _best(trials: list[Attempt], sign: int) -> Attempt:
+    return max(trials, key=lambda trial: _merit(trial, sign))
 
 
 def _propose(
-    space: dict[str, Search], trials: list[Attempt], sign: int, seed: int
+    space: dict[str, Search], trials: list[Attempt], sign: int, defaults: dict[str, Any]
 ) -> dict[str, Any]:
     """A function of the trials so far, so a search that resumes goes on as it would have.
 
@@ -222,7 +226,7 @@ def _propose(
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     ranges = {key: distribution(search) for key, search in space.items()}
-    draw = (seed * 7919 + len(trials)) % 2**32
+    draw = (defaults["seed"] * 7919 + len(trials)) % 2**32
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=draw),
@@ -231,8 +235,14 @@ def _propose(
         past = {"params": trial["settings"], "value": _merit(trial, sign)}
         known = {key: ranges[key] for key in trial["settings"]}
         study.add_trial(optuna.trial.create_trial(distributions=known, **past))
-    asked = study.ask(ranges).params
-    proposed = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in asked.items()}
     turn, alone = divmod(len(trials), 2)
-    key = list(space)[turn % len(space)]
-    return _best(trials, sign) | {key: proposed[key]} if alone else proposed
+    best: dict[str, Any] = _best(trials, sign)["settings"]
+    tried = [defaults | trial["settings"] for trial in trials]
+    for redraw in range(_REDRAWS):
+        asked = study.ask(ranges).params
+        proposed = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in asked.items()}
+        key = list(space)[(turn + redraw) % len(space)]
+        changes = best | {key: proposed[key]} if alone else proposed
+        if defaults | changes not in tried:
+            break
+    return changes

@@ -43,6 +43,11 @@ class Algorithm(Settings):
     def explicit(self) -> bool:
         return self.feedback == "explicit"
 
+    @property
+    def in_jvm(self) -> bool:
+        """Whether Spark's JVM does the arithmetic."""
+        return False
+
     def fit(self, data: Dataset) -> Model:
         """Train on `data`. While a model is in use, fitting the same settings again is free."""
         key = json.dumps(self.settings())

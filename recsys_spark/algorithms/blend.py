@@ -1,7 +1,7 @@
 """Several models as one: Burke 2002; reciprocal rank after Cormack, Clarke and Buettcher 2009."""
 
 import logging
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
@@ -10,7 +10,7 @@ from recsys_spark.algorithms.base import Algorithm, Neighbors, nearest
 from recsys_spark.algorithms.similarity import ItemWeights
 from recsys_spark.data.audience import Audience
 from recsys_spark.data.dataset import Dataset
-from recsys_spark.evaluation.validation import HELD_OUT, Validation
+from recsys_spark.evaluation.validation import HELD_OUT, LEAST_PAIRS, Validation
 from recsys_spark.kernels.fusion import Points
 from recsys_spark.kernels.limits import Limits
 from recsys_spark.runtime.blocks import Blocks
@@ -22,9 +22,14 @@ from recsys_spark.settings import suggest
 from recsys_spark.state import NEIGHBORS, State
 
 Method = Literal["reciprocal_rank", "rank", "score", "interleave", "mean", "cascade", "neighbors"]
-# With fewer pairs, the held-out ones could not tell weights apart.
-_LEAST_PAIRS = 10_000
 log = logging.getLogger(__name__)
+
+
+class Mix(NamedTuple):
+    """The members that count: their weights, and which items each of them knows."""
+
+    weights: list[float]
+    known: np.ndarray
 
 
 class Blend(ItemWeights):
@@ -99,6 +104,10 @@ class Blend(ItemWeights):
         names = {*self.active_weights(), *self.learn}
         return {name: member for name, member in self.members.items() if name in names}
 
+    @property
+    def in_jvm(self) -> bool:
+        return any(member.in_jvm for member in self.in_use.values())
+
     def settings(self) -> dict[str, Any]:
         members = {name: member.settings() for name, member in self.members.items()}
         return (
@@ -112,7 +121,7 @@ class Blend(ItemWeights):
             member.check(data)
 
     def train(self, state: State, data: Dataset) -> None:
-        if self.learn and data.census.interests >= _LEAST_PAIRS:
+        if self.learn and data.census.interests >= LEAST_PAIRS:
             log.info("fitting the weights")
             metric = "rmse" if self.explicit else "ndcg@20"
             validation = Validation(*data.hold_out(HELD_OUT, self.seed, self.explicit), metric)
@@ -133,9 +142,8 @@ class Blend(ItemWeights):
 
         def blended(weights: dict[str, float]) -> Scorer:
             used = [name for name in names if weights[name]]
-            state = State(facts={"weights": dict.fromkeys(self.members, 0) | weights})
-            state.members = [models[name].state for name in used]
-            return self._blended([scorers[name] for name in used], state, data, users)
+            mix = Mix([weights[n] for n in used], np.array([models[n].state.trained for n in used]))
+            return self._blended([scorers[name] for name in used], mix, data, users)
 
         names = [name for name in self.members if name in names]
         given = {name: self.weights.get(name, 1.0) for name in self.members}
@@ -152,23 +160,22 @@ class Blend(ItemWeights):
         if self.method == "neighbors":
             return super().scorer(state, data, users)
         scorers = [member.scorer(each, data, users) for member, each in self._trained(state)]
-        return self._blended(scorers, state, data, users)
+        return self._blended(scorers, self._mix(state), data, users)
 
-    def _blended(
-        self, scorers: list[Scorer], state: State, data: Dataset, users: Audience
-    ) -> Scorer:
+    def _mix(self, state: State) -> Mix:
+        known = np.array([each.trained for each in state.members])
+        return Mix(list(self.active_weights(state).values()), known)
+
+    def _blended(self, scorers: list[Scorer], mix: Mix, data: Dataset, users: Audience) -> Scorer:
         unseen = users.seen.map(Limits)
         if self.method == "cascade":
             return Cascade(scorers[0], scorers[1], self.depth, judge_number=1)
         if self.method != "mean":
-            return self._fused(scorers, cast(Points, self.method), state, data, unseen)
+            return self._fused(scorers, cast(Points, self.method), mix, data, unseen)
         assert data.reading.scale is not None
-        knows = data.share(np.array([each.trained for each in state.members]))
-        mean = MeanRating(
-            scorers, list(self.active_weights(state).values()), knows, data.reading.scale
-        )
+        mean = MeanRating(scorers, mix.weights, data.share(mix.known), data.reading.scale)
         return Cascade(
-            self._fused(scorers, "reciprocal_rank", state, data, unseen),
+            self._fused(scorers, "reciprocal_rank", mix, data, unseen),
             mean,
             self.depth * len(scorers),
         )
@@ -180,7 +187,7 @@ class Blend(ItemWeights):
             member.item_scorer(each, data, thorough) for member, each in self._trained(state)
         ]
         points: Points = "sum" if self.method == "neighbors" else "reciprocal_rank"
-        return self._fused(scorers, points, state, data, other_items(data))
+        return self._fused(scorers, points, self._mix(state), data, other_items(data))
 
     def causes(self, state: State, data: Dataset) -> Causes:
         return by_any(list(self.credits(state, data, self.name).values()))
@@ -204,15 +211,9 @@ class Blend(ItemWeights):
             state.tables[NEIGHBORS] = merged.keep(cut=True)
 
     def _fused(
-        self,
-        scorers: list[Scorer],
-        points: Points,
-        state: State,
-        data: Dataset,
-        usual: Blocks[Limits],
+        self, scorers: list[Scorer], points: Points, mix: Mix, data: Dataset, usual: Blocks[Limits]
     ) -> Scorer:
-        known = np.array([each.trained for each in state.members])
-        weights = list(self.active_weights(state).values())
+        weights, known = mix
         shares = np.where(known.all(axis=0), 1, np.average(known, 0, weights))
         depth = min(self.depth, data.n_items)
         return Fused(scorers, weights, points, depth, data.share(shares.astype(np.float32)), usual)

@@ -77,7 +77,10 @@ def _gram(data: Dataset, interest: Blocks[csr_array], active: np.ndarray) -> np.
     by_user = data.user_table(interest.map(lambda m, kept: m[:, kept], columns))
     parts = max(data.numbers.count, -(-4 * count**2 // _PART_BYTES))
     bounds = np.linspace(0, count, parts + 1).astype(int)
-    rows = by_user.join(by_user.transpose(bounds).parts, dense_product)
+    rows = by_user.fold(
+        by_user.transpose(bounds).parts,
+        lambda so_far, _, left, right: dense_product(left, right, so_far),
+    )
     gram = np.empty((count, count), np.float32)
     at_once = max(1, min(data.workspace.cores, data.workspace.budget // _PART_BYTES))
     for first, part in zip(bounds, rows.each(at_once), strict=False):

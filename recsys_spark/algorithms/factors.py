@@ -49,10 +49,8 @@ class Factorization(Embedding):
         return users.signal(self.explicit)
 
     def scorer(self, state: State, data: Dataset, users: Audience) -> Scorer:
-        objective, items = Objective(**state.facts["objective"]), state.tables[FACTORS]
-        matrix = self.matrix(users)
-        vectors = half_step(objective, matrix, items, users=True)
-        return Dense(vectors.map(objective.for_scoring, matrix), items)
+        objective = Objective(**state.facts["objective"])
+        return folded_in(objective, self.matrix(users), state.tables[FACTORS])
 
     def adopt(self, state: State, data: Dataset) -> None:
         """Solve for users from the items that the model knows, then for the other items."""
@@ -66,6 +64,11 @@ class Factorization(Embedding):
         by_item = data.user_table(new).transpose(data.item_bounds)
         solved = half_step(objective, by_item.parts, users.keep(), users=False)
         extend(state, data, solved, state.trained | self.active(data))
+
+
+def folded_in(objective: Objective, matrix: Blocks[csr_array], items: Table) -> Scorer:
+    vectors = half_step(objective, matrix, items, users=True)
+    return Dense(vectors.map(objective.for_scoring, matrix), items)
 
 
 def extend(state: State, data: Dataset, fresh: Blocks[np.ndarray], known: np.ndarray) -> None:
@@ -83,7 +86,8 @@ def record(
 ) -> None:
     """Store item vectors. Their first `rank` columns say what the item is like."""
     state.tables[FACTORS] = only_trained(items, state.trained, data)
-    state.facts |= {"rank": rank or objective.rank, "objective": asdict(objective)}
+    rank = rank or objective.rank - objective.anchored
+    state.facts |= {"rank": rank, "objective": asdict(objective)}
 
 
 def only_trained(items: Table, trained: np.ndarray, data: Dataset) -> Table:
@@ -138,8 +142,8 @@ def random_items(objective: Objective, data: Dataset, seed: int, size: float) ->
 
 
 def rating_objective(data: Dataset, rank: int, ridge: float, per_entry: float) -> Objective:
-    scale = {"mean": data.census.rating_mean, "spread": data.census.rating_spread}
-    return Objective("ratings", rank, ridge, per_entry, **scale)
+    mean, spread = data.census.rating_mean, data.census.rating_spread
+    return Objective("ratings", rank, ridge, per_entry, mean=mean, spread=spread)
 
 
 def implicit_objective(

@@ -214,6 +214,10 @@ class Dataset:
                     )
         return rows
 
+    def for_testing(self, rows: DataFrame) -> DataFrame:
+        """Held-out interactions, read as this data's own were."""
+        return self.signal.for_testing(rows).apply(clean.interactions(rows))
+
     def select(self, rows: Blocks[UserRows]) -> Audience:
         """The users of these rows, in the order of their `ids`."""
         histories = self.everyone.histories.map(lambda all, some: all.select(some.ids), rows)
@@ -250,6 +254,7 @@ class Dataset:
         keys = self.share(id_keys(self.catalogue.value))
         both = self.everyone.histories.map(divide, self.catalogue, keys).cache()
         rest = self._with(both.map(itemgetter(0)), self.catalogue, self.reading)
+        rest.item_bounds = self.item_bounds  # So that tables carry over between the two.
         return rest, both.map(itemgetter(1))
 
     def _with(

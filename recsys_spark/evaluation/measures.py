@@ -29,11 +29,12 @@ Ratio = tuple[np.ndarray, np.ndarray]
 """A numerator and a denominator for each user. A metric is the ratio of their sums."""
 
 ERRORS = ("rmse", "mae")
+RANKING = ("precision", "recall", "map", "mrr", "ndcg", "graded_ndcg", "hit_rate")
 
 
 def ranking_names(test_columns: list[str]) -> list[str]:
-    graded = ["graded_ndcg"] if {RATING, WEIGHT} & set(test_columns) else []
-    return ["precision", "recall", "map", "mrr", "ndcg", *graded, "hit_rate"]
+    graded = bool({RATING, WEIGHT} & set(test_columns))
+    return [name for name in RANKING if graded or name != "graded_ndcg"]
 
 
 def relevant(truth: History, min_rating: float | None, gain: Gain) -> csr_array:

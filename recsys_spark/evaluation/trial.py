@@ -11,7 +11,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.data import clean
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.history import History
 from recsys_spark.data.rows import UserRows, find
@@ -50,7 +49,7 @@ class Trial:
 
     def __init__(self, data: Dataset, test: DataFrame, plan: Evaluate) -> None:
         self.data, self.cutoffs = data, sorted(set(plan.k))
-        frame = data.signal.for_testing(test).apply(clean.interactions(test))
+        frame = data.for_testing(test)
         self._names = ranking_names(frame.columns)
         self.rows = data.scatter(frame).cache()
         self.audience = data.select(self.rows)

@@ -22,6 +22,8 @@ from recsys_spark.serving.pairs import RatingScale, predictions
 
 HELD_OUT = 0.15
 """The share of the training data that a validation cut takes."""
+LEAST_PAIRS = 10_000
+"""With fewer, the held-out ones could not tell settings apart."""
 _MOST_USERS = 10_000
 _LEVELS = 0.0, 0.25, 0.5, 1.0, 2.0, 4.0
 _ROUNDS = 6
@@ -75,14 +77,24 @@ class Validation:
             raise InputError(f"The validation rows hold nothing to measure {self.metric} on.")
         return found.estimate("0", root=self.metric == "rmse")[0]
 
+    def best(self, scorers: Sequence[Scorer], scale: Shared[RatingScale] | None = None) -> int:
+        """The first scorer, unless another gains more than its standard error."""
+        found = self.measure(scorers, scale)
+        if found.users < 2:
+            return 0
+        leads = (found.estimate(str(n), "0", root=False) for n in range(len(scorers)))
+        gains = [self.sign * lead - half_width / 2 for lead, half_width in leads]
+        return int(np.argmax(gains)) if max(gains) > 0 else 0
+
     def best_weights(
         self,
         blend: Callable[[dict[str, float]], Scorer],
         start: dict[str, float],
         scale: Shared[RatingScale] | None,
     ) -> dict[str, float]:
-        """Change one weight at a time, or go to one member alone, while that gains more than
-        its standard error. The weights keep their sum.
+        """Change one weight at a time, or go to one member alone, while that is `best`.
+
+        The weights keep their sum.
         """
         weights, total = start, sum(start.values())
         for _ in range(_ROUNDS if len(start) > 1 else 0):
@@ -95,12 +107,8 @@ class Validation:
                     factor = total / sum(changed.values())
                     changed = {each: float(f"{w * factor:.3g}") for each, w in changed.items()}
                     tried += [changed] * (changed not in tried)
-            found = self.measure([blend(each) for each in tried], scale)
-            if found.users < 2:
+            chosen = self.best([blend(each) for each in tried], scale)
+            if not chosen:
                 break
-            leads = (found.estimate(str(n), "0", root=False) for n in range(len(tried)))
-            gains = [self.sign * lead - half_width / 2 for lead, half_width in leads]
-            if max(gains) <= 0:
-                break
-            weights = tried[int(np.argmax(gains))]
+            weights = tried[chosen]
         return weights

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -97,6 +97,23 @@ def where(matrix: csr_array, keep: np.ndarray) -> csr_array:
         return matrix
     starts = starts_of(keep)[matrix.indptr]
     return csr(matrix.data[keep], matrix.indices[keep], starts, matrix.shape[1])
+
+
+class Tile(NamedTuple):
+    """Every `step`-th column of a matrix, from `first` on."""
+
+    first: int = 0
+    step: int = 1
+
+    def has(self, columns: np.ndarray) -> np.ndarray:
+        return columns % self.step == self.first
+
+    def of(self, matrix: csr_array) -> csr_array:
+        """The same shape, without the entries of other columns."""
+        return where(matrix, self.has(matrix.indices))
+
+
+WHOLE = Tile()
 
 
 def identity_rows(first: int, last: int, width: int) -> csr_array:

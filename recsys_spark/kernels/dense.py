@@ -24,14 +24,14 @@ def dense_top(
     tiles: Iterable[tuple[int, np.ndarray]],
     limits: Limits,
     k: int,
-    taken: Lists | None = None,
+    earlier: Lists | None = None,
 ) -> Lists:
     """The best k of users @ items.T. A zero vector gets no list, and is in none.
 
     `tiles` yields (first index, item vectors). Items go by falling norm, and a user drops out once
     the product of the norms cannot reach their k-th score.
     """
-    best, heaps = open_heaps(limits, k, taken)
+    best, heaps = open_heaps(limits, k, earlier)
     served, boosts = limits.rules.served_anywhere(limits.hidden.shape[1]), limits.rules.boosts
     # The margin covers rounding, so that the bound never cuts off a tie.
     reach = _norms(users) * np.float32(1.0001)

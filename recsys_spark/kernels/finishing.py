@@ -54,7 +54,7 @@ class Served:
             self._extend(
                 limits,
                 lambda rows, within, own: sparse_top(
-                    members[rows], shares, within, k, Measure(), taken=own
+                    members[rows], shares, within, k, Measure(), earlier=own
                 ),
             )
         self._extend(
@@ -89,7 +89,8 @@ class Served:
         if not len(short):
             return
         own = self.lists.rows(short)
-        more = top(short, limits.rows(short).hiding(own.matrix(limits.hidden.shape[1])), own)
+        first = Lists(own.items, np.where(own.filled, np.inf, own.scores))
+        more = top(short, limits.rows(short).hiding(own.matrix(limits.hidden.shape[1])), first)
         added = more.filled & ~own.filled
         last = np.where(own.filled, own.scores, 0).min(axis=1, initial=0)[:, None]
         below = last - (1 - last) / (1 + np.where(added, more.scores, 0))

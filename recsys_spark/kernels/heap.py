@@ -9,12 +9,14 @@ from recsys_spark.kernels.limits import Limits
 from recsys_spark.kernels.lists import Lists
 
 
-def open_heaps(limits: Limits, k: int, taken: Lists | None = None) -> tuple[Lists, tuple[Any, ...]]:
-    """Empty heaps, or ones in which `taken` keeps the first places; and what `offer` takes."""
+def open_heaps(
+    limits: Limits, k: int, earlier: Lists | None = None
+) -> tuple[Lists, tuple[Any, ...]]:
+    """Heaps that are empty or hold the `earlier` lists, and what `offer` takes."""
     rows, rules = limits.hidden.shape[0], limits.rules
     heaps = Lists.empty(rows, k)
-    if taken is not None:
-        heaps.items[:], heaps.scores[taken.filled[:, ::-1]] = taken.items[:, ::-1], np.inf
+    if earlier is not None:
+        heaps.items[:], heaps.scores[:] = earlier.items[:, ::-1], earlier.scores[:, ::-1]
     markets = np.full(rows, -1) if limits.markets is None else limits.markets
     eligible = np.require(rules.eligible, requirements=["C", "W"])
     allowed = *structure(limits.hidden), integers(markets), eligible

@@ -12,8 +12,10 @@ from recsys_spark.kernels.jit import floats, kernel, structure
 _STRIP = 256
 
 
-def dense_product(left: csr_array, right: csr_array) -> np.ndarray:
-    product = np.zeros((left.shape[0], right.shape[1]), np.float32)
+def dense_product(left: csr_array, right: csr_array, product: np.ndarray | None) -> np.ndarray:
+    """left @ right, added to `product` in place if there is one."""
+    if product is None:
+        product = np.zeros((left.shape[0], right.shape[1]), np.float32)
     _multiply(*structure(left), floats(left.data), *structure(right), floats(right.data), product)
     return product
 

@@ -39,6 +39,8 @@ class Objective:
     mean: float = 0.0
     spread: float = 1.0
     """Ratings are standardised, so that settings carry over to any scale."""
+    anchored: bool = False
+    """Every user's last factor is 1, so that an item's last factor is its popularity."""
 
     @property
     def biased(self) -> bool:
@@ -50,7 +52,8 @@ class Objective:
 
     def free(self, users: bool) -> np.ndarray:
         """The columns that this side learns."""
-        return np.append(np.arange(self.rank), [self.rank + (not users)] * self.biased).astype(int)
+        factors = np.arange(self.rank - (self.anchored and users))
+        return np.append(factors, [self.rank + (not users)] * self.biased).astype(int)
 
     def standardise(self, ratings: np.ndarray) -> np.ndarray:
         return (ratings - np.float32(self.mean)) / np.float32(self.spread)
@@ -59,6 +62,8 @@ class Objective:
         vectors = aligned_zeros((count, self.width))
         if self.biased:
             vectors[:, self.rank + users] = 1
+        if self.anchored and users:
+            vectors[:, self.rank - 1] = 1
         return vectors
 
     def items(self, factors: np.ndarray, biases: np.ndarray | float = 0.0) -> np.ndarray:
@@ -119,12 +124,12 @@ class Objective:
         cells, plain = np.ix_(free, free), not self.biased and precision is None and pull is None
         if plain and self.width > _IN_CACHE and len(table) < _BLAS_GAIN * len(first):
             # In the Gram matrix's eigenbasis, both products of a step are elementwise.
-            values, turn = np.zeros((1, self.width)), np.zeros(eye.shape, np.float32)
+            (values, scales), turn = np.zeros((2, 1, self.width)), eye.astype(np.float32)
             values[0, free], turn[cells] = np.linalg.eigh(shared[cells])
-            scales = values + _TYPICAL_ENTRIES * self.ridge_per_entry
+            scales[0, free] = values[0, free] + _TYPICAL_ENTRIES * self.ridge_per_entry
             scales = inverse(scales * (scales > 1e-9 * scales.max()))
-            first = first @ turn
-            loss = solve(table @ turn, first, shared=values, preconditioner=scales)
+            first, anchor = first @ turn, -self.blank(1, users=users) @ shared @ turn
+            loss = solve(table @ turn, first, shared=values, preconditioner=scales, pull=anchor)
             return first @ turn.T, loss
         preconditioner = np.zeros_like(eye)
         preconditioner[cells] = np.linalg.pinv(typical[cells], 1e-9, hermitian=True)

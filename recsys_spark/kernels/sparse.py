@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 from scipy.sparse import csr_array
 
-from recsys_spark.kernels.arrays import aligned_zeros, identity_rows
+from recsys_spark.kernels.arrays import WHOLE, Tile, aligned_zeros, identity_rows
 from recsys_spark.kernels.heap import close_heaps, offer, open_heaps
 from recsys_spark.kernels.jit import floats, helper, kernel, structure
 from recsys_spark.kernels.limits import Limits
@@ -31,11 +32,12 @@ def sparse_top(
     measure: Measure,
     row_stats: np.ndarray | None = None,
     column_stats: np.ndarray | None = None,
-    taken: Lists | None = None,
+    earlier: Lists | None = None,
+    tile: Tile = WHOLE,
 ) -> Lists:
-    """The best k of left @ right under `measure`."""
-    best, heaps = open_heaps(limits, k, taken)
-    _run(left, right, heaps, limits.rules.boosts, measure, row_stats, column_stats, np.zeros(0))
+    """The best k of the `earlier` lists, and of one `tile` of left @ right under `measure`."""
+    best, heaps = open_heaps(limits, k, earlier)
+    _run(left, right, heaps, limits.rules.boosts, measure, row_stats, column_stats, tile=tile)
     return close_heaps(best)
 
 
@@ -87,14 +89,15 @@ def _run(
     measure: Measure,
     row_stats: np.ndarray | None,
     column_stats: np.ndarray | None,
-    values: np.ndarray,
+    values: npt.ArrayLike = (),
+    tile: Tile = WHOLE,
 ) -> None:
     rows, columns = left.shape[0], right.shape[1]
     width = 2 if measure.form <= Form.DISTANCE else 8
     a = floats(np.ones(rows) if row_stats is None else row_stats)
     b = floats(np.ones(columns) if column_stats is None else column_stats)
     unshared = np.argsort(-b, kind="stable") if measure.form >= _LEFT else np.zeros(0, np.int64)
-    sums = aligned_zeros((columns, width))
+    unshared, sums = unshared[tile.has(unshared)], aligned_zeros((columns, width))
     _product(
         *_arrays(left), *_arrays(right), a, b, floats(boosts), unshared, int(measure.form),
         *map(np.float32, (measure.shrinkage, measure.min_support, measure.floor)),

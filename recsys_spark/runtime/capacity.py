@@ -61,6 +61,11 @@ class Capacity:
         slots = conf.getInt("spark.executor.cores", 1) // conf.getInt("spark.task.cpus", 1)
         return int(total << 20) // max(int(slots), 1)
 
+    @cached_property
+    def tile_bytes(self) -> int:
+        """How much of a shuffled sparse table a task takes in at once."""
+        return min(_BUDGET, self.task_memory // 8)
+
     def require(self, size: float, what: str, blocks: int) -> None:
         """Refuse work that takes `size` bytes in one of so many blocks, if no task has that."""
         if size > self.task_memory:

@@ -22,7 +22,9 @@ from scipy.sparse import csr_array
 
 from recsys_spark.kernels import columnar
 from recsys_spark.kernels.arrays import (
+    WHOLE,
     Rows,
+    Tile,
     aligned_zeros,
     balanced_bounds,
     by_block,
@@ -35,6 +37,8 @@ from recsys_spark.runtime.blocks import Blocks, Shared
 from recsys_spark.runtime.workspace import Workspace
 
 T = TypeVar("T")
+_MOST_TILES = 64
+_ASKED = "The rows that a block refers to"
 
 
 class Table:
@@ -114,15 +118,41 @@ class Table:
         """`function(matrix, rows, *others)` for each block of `left`: the sparse join."""
         if self.fits:
             return left.map(function, self._whole, *others)
+        if 2 * self.size > self.workspace.task_memory:
+            self.workspace.require(2 * self._most_asked(left), _ASKED, left.count)
+        return left.map(_renumber).map(function, self._delivered(left), *others)
+
+    def fold(self, left: Blocks[csr_array], function: Callable[..., T], *others: Any) -> Blocks[T]:
+        """The join of a sparse table, a few columns at a time, so that a task's memory is bounded.
+
+        `function(result so far or None, tile, matrix, rows of that tile, *others)` runs for each
+        tile in turn, all in one task.
+        """
+        limit, result = self.workspace.tile_bytes, left.number.map(lambda _: cast(Any, None))
+        if self.fits:
+            return result.map(_told(function, WHOLE), left, self._whole, *others)
+        most = self._most_asked(left) if self.size > limit else 0
+        count = min(most // limit + 1, _MOST_TILES)
+        self.workspace.require(2 * most / count, _ASKED, left.count)
+        table, renumbered = self.cache() if count > 1 else self, left.map(_renumber)
+        for tile in (Tile(first, count) for first in range(count)):
+            rows = (table.map(tile.of) if count > 1 else table)._delivered(left)
+            result = result.map(_told(function, tile), renumbered, rows, *others)
+        return result
+
+    def _asked(self, left: Blocks[csr_array]) -> Blocks[Any]:
         key = ("requests", self.bounds.tobytes())
         if key not in left.derived:
             left.derived[key] = _requests(left, self.bounds)
-        if 2 * self.size > self.workspace.task_memory:
-            sizes = self.parts.map(_reply_sizes, left.derived[key]).reduce(np.add)
-            self.workspace.require(2 * sizes.max(), "The rows that a block refers to", left.count)
-        replies = self.parts.map(_reply, left.derived[key], self.parts.number)
-        rows = replies.exchange(iter, left.count).map(lambda pieces: stack(by_sender(pieces)))
-        return left.map(_renumber).map(function, rows, *others)
+        return cast(Blocks[Any], left.derived[key])
+
+    def _most_asked(self, left: Blocks[csr_array]) -> int:
+        """The most bytes that any block of `left` refers to."""
+        return int(self.parts.map(_reply_sizes, self._asked(left)).reduce(np.add).max())
+
+    def _delivered(self, left: Blocks[csr_array]) -> Blocks[Rows]:
+        replies = self.parts.map(_reply, self._asked(left), self.parts.number)
+        return replies.exchange(iter, left.count).map(lambda pieces: stack(by_sender(pieces)))
 
     def tiles(self, count: int) -> Blocks[Iterator[tuple[int, Any]]]:
         """All rows for each of `count` blocks, streamed as (first index, rows) in any order."""
@@ -156,6 +186,10 @@ class Table:
 
 def by_sender(pieces: Iterable[tuple[int, T]]) -> list[T]:
     return [piece for _, piece in sorted(pieces, key=operator.itemgetter(0))]
+
+
+def _told(function: Callable[..., T], tile: Tile) -> Callable[..., T]:
+    return lambda so_far, *values: function(so_far, tile, *values)
 
 
 def _used_columns(matrix: csr_array) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.kernels.arrays import lengths, per_entry
+from recsys_spark.kernels.arrays import Tile, lengths, per_entry
 from recsys_spark.kernels.limits import Limits
 from recsys_spark.kernels.lists import Lists
 from recsys_spark.kernels.measure import Measure
@@ -28,17 +28,27 @@ class Sparse:
 
     def top(self, limits: Blocks[Limits], k: int) -> Blocks[Lists]:
         measure = self.measure
-        return self._join(lambda a, b, within, *s: sparse_top(a, b, within, k, measure, *s), limits)
+
+        def best(
+            so_far: Lists | None, tile: Tile, left: Any, right: Any, within: Limits, a: Any, b: Any
+        ) -> Lists:
+            return sparse_top(left, right, within, k, measure, a, b, so_far, tile)
+
+        return self._fold(best, limits)
 
     def score(self, pairs: Blocks[csr_array]) -> Blocks[np.ndarray]:
         measure = self.measure
-        values = self._join(lambda a, b, at, *s: sparse_pairs(a, b, at, measure, *s), pairs)
-        return values.map(_unless_empty, self.left, pairs)
 
-    def _join(self, function: Any, marked: Blocks[Any]) -> Blocks[Any]:
+        def fill(so_far: Any, tile: Tile, left: Any, right: Any, at: Any, *stats: Any) -> Any:
+            values = sparse_pairs(left, right, at, measure, *stats)
+            return values if so_far is None else np.where(tile.has(at.indices), values, so_far)
+
+        return self._fold(fill, pairs).map(_unless_empty, self.left, pairs)
+
+    def _fold(self, function: Any, marked: Blocks[Any]) -> Blocks[Any]:
         nothing = self.left.number.map(lambda _: None)
         columns = self.column_stats.everywhere(self.left.count) if self.column_stats else nothing
-        return self.right.join(self.left, function, marked, self.row_stats or nothing, columns)
+        return self.right.fold(self.left, function, marked, self.row_stats or nothing, columns)
 
 
 @dataclass

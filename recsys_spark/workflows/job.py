@@ -35,7 +35,8 @@ class Job:
         self.record: dict[str, Any] = {"job": name, "counts": {}, "models": {}, "notes": []}
         """The manifest so far."""
         self.metrics: dict[str, dict[str, float]] = {}
-        self.examples: list[str] = []
+        self.shown: list[str] = []
+        """Lines that open the summary."""
         self.publish = False
         """Whether the run asks to be published. The record tells whether it was."""
         self.activity = np.zeros(0, int)

@@ -65,9 +65,7 @@ def serve(job: Job, name: str, model: Model) -> None:
         elif export.format == "catalog" and _catalog(job) == "in-memory":
             job.note(f"Spark has no metastore here, so the table {export.table} ends with it.")
     if wanted.show:
-        job.examples = example_lists(
-            job.spark.read.parquet(folder.literal), model.data, wanted.show
-        )
+        job.shown = example_lists(job.spark.read.parquet(folder.literal), model.data, wanted.show)
     job.publish = wanted.users is None if wanted.publish is None else wanted.publish
 
 

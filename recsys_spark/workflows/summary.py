@@ -19,7 +19,7 @@ def summary(job: Job) -> list[str]:
     counts, lines = job.record["counts"], [""]
     if "evaluation" in job.record:
         lines += _evaluation(job)
-    lines += [*job.examples, "{rows:,} rows: {users:,} users, {items:,} items.".format(**counts)]
+    lines += [*job.shown, "{rows:,} rows: {users:,} users, {items:,} items.".format(**counts)]
     lines += _skipped(counts["rows_without_id"], "rows") + _skipped(
         counts.get("pairs_without_id", 0), "pairs"
     )

@@ -41,8 +41,7 @@ def tune(job: Job) -> None:
         )  # fmt: skip
         models = tuner.run(config.models)
     (job.run.folder / TRIALS).write_text(_as_csv(tuner.table))
-    found = _outcomes(tuner.table)
-    job.record["tuning"] = found
+    job.record["tuning"] = found = tuner.outcomes
     (job.run.folder / BEST).write_text(_as_toml(job, models, found))
     rows = [
         [
@@ -54,7 +53,7 @@ def tune(job: Job) -> None:
         ]
         for n, f in found.items()
     ]
-    job.examples = [
+    job.shown = [
         *aligned([["On validation data", "metric", "trials", "first", "best"], *rows]),
         f"Best settings: {job.run.folder / BEST}",
         "",
@@ -73,17 +72,6 @@ def _fingerprint(job: Job, data: Dataset) -> str:
     for vector in census.item_users, census.item_rating_sums:
         digest.update(np.round(vector, 2).tobytes())
     return digest.hexdigest()[:16]
-
-
-def _outcomes(table: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for row in table:
-        value, metric = row["value"], row["metric"]
-        each = found.setdefault(row["model"], {"metric": metric, "first": value, "best": value})
-        each["trials"] = row["trial"]
-        if value is not None:
-            each["best"] = (min if metric in ERRORS else max)(each["best"], value)
-    return found
 
 
 def _as_csv(table: list[dict[str, Any]]) -> str:

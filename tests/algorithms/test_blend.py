@@ -13,7 +13,7 @@ from recsys_spark import (
     Rules,
     Runtime,
 )
-from recsys_spark.config import load_config, parse_override
+from recsys_spark.config_file import load_config, parse_override
 from tests import tables
 
 LETTERS = "ABCDE"

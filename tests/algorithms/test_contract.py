@@ -60,6 +60,7 @@ def shuffled(spark):
     """The same data in another row order, file count and block count, with nothing broadcast."""
     rows = tables.frame(spark, RATINGS.sample(frac=1, random_state=1), partitions=5)
     with Dataset(rows, items=described(spark), runtime=Runtime(blocks=3, broadcast_mb=0)) as data:
+        data.workspace.tile_bytes = 3000
         yield data
 
 

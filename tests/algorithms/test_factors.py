@@ -13,6 +13,7 @@ from recsys_spark import (
     InputError,
     Popularity,
     Runtime,
+    evaluate,
     load_model,
 )
 from recsys_spark.kernels.arrays import stack
@@ -81,6 +82,30 @@ def test_a_hundred_shuffled_iterations_leave_a_short_lineage(spark):
         lineage = model.state.tables["factors"].parts.to_rdd(lambda part: []).toDebugString()
         assert lineage.count("\n") < 5
         assert np.isfinite(item_vectors(model)).all()
+
+
+def test_als_on_short_histories_without_tastes_is_as_good_as_popularity(spark):
+    rng, odds = np.random.default_rng(0), 1 / np.arange(5, 1005)
+    rows = pd.DataFrame({"user_id": np.arange(24_000) // 6})
+    rows = rows.assign(item_id=rng.choice(1000, len(rows), p=odds / odds.sum())).drop_duplicates()
+    train, test = (tables.frame(spark, rows[(rows.index % 6 == 0) == held]) for held in (0, 1))
+    with Dataset(train) as data:
+        model = ALS(rank=32).fit(data)
+        ours, popular = (
+            evaluate(each.recommend(), test)["ndcg@10"] for each in (model, Popularity().fit(data))
+        )
+        assert ours > 0.95 * popular
+        assert model.similar_items(1).count() == data.n_items
+
+
+def test_als_on_short_baskets_keeps_their_patterns(spark):
+    rng, users = np.random.default_rng(0), np.arange(24_000) // 4
+    rows = pd.DataFrame({"user_id": users, "item_id": users % 25 * 8 + rng.choice(8, len(users))})
+    with Dataset(tables.frame(spark, rows)) as data:
+        model = ALS(rank=32).fit(data)
+        top = tables.pandas(model.recommend(k=3))
+    assert model.facts["objective"]["anchored"]
+    assert (top.item_id // 8 == top.user_id % 25).mean() > 0.99
 
 
 def test_one_rating_gives_finite_factors(spark):

@@ -73,3 +73,16 @@ def test_a_high_rank_is_solved_in_another_basis_to_the_same_vectors_and_loss():
         left = items.T * (1 + row) @ items + (2 + 0.1 * np.count_nonzero(row)) * np.eye(112)
         expected = np.linalg.solve(left, items.T @ ((1 + row) * (row > 0)))
         np.testing.assert_allclose(user, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("rank", [2, 10, 100])
+def test_an_anchored_user_fits_what_the_items_popularity_leaves(rank):
+    objective = Objective("confidence", rank, ridge=0.7, confidence=2.0, anchored=True)
+    items = objective.random(np.arange(50), 0, 1.0, users=False)
+    factors, popularity = items[:, : rank - 1], items[:, rank - 1]
+    for row, found in zip(MATRIX, solve(objective, items), strict=True):
+        weighted = factors.T * (1 + 2.0 * row)
+        expected = np.linalg.solve(
+            weighted @ factors + 0.7 * np.eye(rank - 1), weighted @ ((row > 0) - popularity)
+        )
+        np.testing.assert_allclose(found[:rank], [*expected, 1], atol=1e-3)

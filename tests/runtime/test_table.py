@@ -53,6 +53,23 @@ def test_the_join_multiplies_as_numpy_does(workspace, form):
     np.testing.assert_array_equal(stack(product.collect()).toarray(), LEFT @ RIGHT)
 
 
+def test_a_fold_delivers_every_entry_once_in_tiles_of_bounded_size(spark):
+    left, right = (csr_array(np.float32(rng.random(shape))) for shape in ((6, 9), (9, 60)))
+    with Workspace(spark, budget_mb=0) as workspace:
+        blocks, rows = table(workspace, left, [0, 2, 6]).parts, table(workspace, right, [0, 4, 9])
+        rows.size, workspace.tile_bytes = 8 * right.nnz, 1500
+        tiles = rows.fold(blocks, lambda before, _, a, b: [*(before or []), (a @ b, b.nnz)])
+        tiles = tiles.collect()
+        assert [nnz for block in tiles for _, nnz in block] == [180] * 6
+        product = stack([sum(part for part, _ in block) for block in tiles])
+        np.testing.assert_allclose(product.toarray(), (left @ right).toarray(), rtol=1e-5)
+
+        workspace.task_memory = 2000
+        for deliver in rows.fold, rows.join:
+            with pytest.raises(ConfigError, match="The rows that a block refers to"):
+                deliver(blocks, print)
+
+
 def test_transpose_and_tiles(workspace):
     flipped = table(workspace, LEFT, [0, 4, 4, 11]).transpose(np.array([0, 3, 9]))
     for copy in flipped.everywhere(3).collect():
@@ -168,6 +185,5 @@ def test_work_that_cannot_fit_is_refused_with_a_setting_that_helps(spark):
     for algorithm, k, what in (ALS(rank=256), 1, "Vectors"), (Popularity(), 50, "Lists"):
         with pytest.raises(ConfigError, match=rf"{what}.*runtime.blocks to \d+ or more"):
             top(algorithm, k, blocks=1)
-    with pytest.raises(ConfigError, match="The rows that a block refers to"):
-        top(ItemKNN(neighbors=5), 1, blocks=1, broadcast_mb=0)
+    assert top(ItemKNN(neighbors=5), 1, blocks=1, broadcast_mb=0).columns
     assert top(Popularity(), 50, blocks=6).columns
