@@ -15,8 +15,8 @@ import itertools
 import pickle
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import lru_cache, reduce
-from typing import Any, Generic, TypeVar
+from functools import lru_cache, partial, reduce
+from typing import Any, Generic, TypeVar, cast
 
 from pyspark import RDD, AccumulatorParam, StorageLevel
 
@@ -172,20 +172,31 @@ class Blocks(Generic[T]):
 class Shared(Generic[T]):
     """A value on the driver that any task can read: by broadcast, or if small with the task."""
 
-    def __init__(self, workspace: Workspace, value: T, pack: Callable[[T], Any] | None = None):
-        self.value, packed = value, pack(value) if pack else value
+    def __init__(self, workspace: Workspace, value: T, packed: Any = None) -> None:
+        """`packed` travels in place of `value`, and unpickles as it."""
+        self.value, packed = value, packed or value
         if Parcel(packed).size <= SMALL:
             self.step = Step(lambda _: packed)
             return
-        folder, files = workspace.parking()
-        if folder:
-            name = pickle.dumps(park(value, folder))
-            self.step = Step(lambda _: pickle.loads(name), files=files)
+        if workspace.parks:
+            self.step = Shared.parked(workspace, partial(park, value)).step
             return
         broadcast = workspace.context.broadcast(packed)
         # Unpersisting is safe even if Spark later computes a lost block again.
         lease = workspace.lease(broadcast.unpersist)
         self.step = Step(lambda _: broadcast.value, holds=lease)
+
+    @staticmethod
+    def parked(workspace: Workspace, write: Callable[[str], Any]) -> Shared[Any]:
+        """What `write(folder)` parks. The driver maps it as the tasks do."""
+        folder, files = workspace.parking()
+        name = pickle.dumps(write(cast(str, folder)))
+        shared: Shared[Any] = object.__new__(Shared)
+        shared.value, shared.step = (
+            pickle.loads(name),
+            Step(lambda _: pickle.loads(name), files=files),
+        )
+        return shared
 
 
 class _ByBlock(AccumulatorParam[dict[int, Any]]):

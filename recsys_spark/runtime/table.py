@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
@@ -34,6 +34,7 @@ from recsys_spark.kernels.arrays import (
     stack,
 )
 from recsys_spark.runtime.blocks import Blocks, Shared
+from recsys_spark.runtime.wire import SMALL, Call, park_stack
 from recsys_spark.runtime.workspace import Workspace
 
 T = TypeVar("T")
@@ -53,10 +54,13 @@ class Table:
     @staticmethod
     def of(workspace: Workspace, rows: Rows, bounds: np.ndarray) -> Table:
         """Rows that are on the driver already. They are broadcast whatever their size."""
-        shared = Shared(workspace, rows, _Realigned)
+        return Table._shared(workspace, _share(workspace, [rows]), bounds)
+
+    @staticmethod
+    def _shared(workspace: Workspace, shared: Shared[Rows], bounds: np.ndarray) -> Table:
         numbers = Blocks.numbers(workspace, len(bounds) - 1)
         parts = numbers.map(lambda b, whole: whole[bounds[b] : bounds[b + 1]], shared)
-        table = Table(parts, bounds, columnar.size(rows))
+        table = Table(parts, bounds, columnar.size(shared.value))
         table.fits, table._whole = True, shared
         return table
 
@@ -80,13 +84,15 @@ class Table:
 
     @cached_property
     def _whole(self) -> Shared[Rows]:
-        return Shared(self.workspace, stack(self.parts.collect()), _Realigned)
+        return _share(self.workspace, self.parts.collect())
 
     def keep(self, *, cut: bool = False, total: Callable[[Any], Any] | None = None) -> Table:
         """Compute the rows once, for a table that others will join, and a `total` on the way."""
         parts, sums = self.parts.observe(total) if total else (self.parts, list)
         if self.fits:
-            kept = Table.of(self.workspace, stack(parts.collect()), self.bounds)
+            kept = Table._shared(
+                self.workspace, _share(self.workspace, parts.collect()), self.bounds
+            )
         else:
             kept = Table(parts.cache_now(cut=cut), self.bounds, self.size)
         kept._totals = {total: sum(sums())} if total else {}
@@ -224,12 +230,10 @@ def _reply_sizes(part: Rows, requests: list[tuple[int, np.ndarray]]) -> np.ndarr
     return np.array([columnar.size(part[wanted]) for wanted in by_sender(requests)])
 
 
-class _Realigned:
-    """Unpickles as its rows, back on a cache line."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        dense = isinstance(self.rows, np.ndarray)
-        return stack if dense else operator.itemgetter(0), ([self.rows],)
+def _share(workspace: Workspace, parts: list[Rows]) -> Shared[Rows]:
+    if workspace.parks and sum(map(columnar.size, parts)) > SMALL:
+        return Shared.parked(workspace, partial(park_stack, parts))
+    whole = stack(parts)
+    # Stacking again after the journey puts dense rows back on a cache line.
+    realigned = Call(stack, [whole]) if isinstance(whole, np.ndarray) else None
+    return Shared(workspace, whole, realigned)

@@ -8,14 +8,16 @@ import mmap
 import pickle
 import struct
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
+import numpy as np
 from pyspark.serializers import Serializer, SpecialLengths, read_int, write_int
+from scipy.sparse import csr_array
 
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import ALIGNMENT, aligned_zeros
+from recsys_spark.kernels.arrays import ALIGNMENT, Rows, aligned_zeros, csr, lengths, starts_of
 
 SMALL = 128 << 10
 """Up to this many bytes are not worth a file or a broadcast."""
@@ -56,30 +58,52 @@ class Parcel:
         return pickle.loads(parts[0], buffers=parts[1:])
 
 
-class Parked:
-    """Unpickles as the value that is in its file."""
+class Call:
+    """Unpickles as `function(*arguments)`."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = str(path)
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._call = function, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _fetch, (self._path,)
+        return self._call
 
 
 def park(value: Any, folder: str | None) -> Any:
     """Something to pickle in place of `value`."""
     if folder is None or (parcel := Parcel(value)).size <= SMALL:
         return value
-    path = Path(folder, uuid.uuid4().hex)
-    path.parent.mkdir(exist_ok=True)
-    with path.open("wb") as file:
+    with _new_file(folder) as file:
         parcel.write(file)
-    return Parked(path)
+    return Call(Parcel.open, Call(_mapped, file.name))
 
 
-def _fetch(path: str) -> Any:
+def park_stack(parts: Sequence[Rows], folder: str) -> Any:
+    """`park(stack(parts))`, where the stack is never in memory."""
+
+    def joined(arrays: list[np.ndarray], dtype: np.dtype[Any]) -> Call:
+        with _new_file(folder) as file:
+            file.writelines(np.ascontiguousarray(each, dtype).data for each in arrays if each.size)
+        shape = sum(map(len, arrays)), *arrays[0].shape[1:]
+        return Call(np.ndarray, shape, dtype, Call(_mapped, file.name))
+
+    if isinstance(parts[0], np.ndarray):
+        return joined(list(parts), parts[0].dtype)
+    matrices = cast(Sequence[csr_array], parts)
+    values = joined([part.data for part in matrices], np.dtype(np.float32))
+    columns = joined([part.indices for part in matrices], np.dtype(np.int32))
+    starts = starts_of(np.concatenate([lengths(part) for part in matrices])).astype(np.int32)
+    return Call(csr, values, columns, park(starts, folder), parts[0].shape[1])
+
+
+def _new_file(folder: str) -> BinaryIO:
+    Path(folder).mkdir(exist_ok=True)
+    return Path(folder, uuid.uuid4().hex).open("wb")
+
+
+def _mapped(path: str) -> memoryview:
     with Path(path).open("rb") as file:
-        return Parcel.open(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)))
+        empty = not Path(path).stat().st_size
+        return memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
 
 
 class Wire(Serializer):

@@ -84,7 +84,7 @@ def test_reduce_reaches_every_block(spark):
 
 def test_a_task_has_one_blas_thread_and_only_numeric_libraries(spark, monkeypatch):
     monkeypatch.setitem(spark.sparkContext.environment, "FRESH_WORKERS", "1")
-    monkeypatch.setattr(blend, "_LEAST_PAIRS", 0)
+    monkeypatch.setattr(blend, "LEAST_PAIRS", 0)
 
     def look(_):
         import threadpoolctl
@@ -172,7 +172,7 @@ def test_blocks_that_cross_the_jvm_give_the_same_lists(spark, monkeypatch):
             return tables.pandas(ALS(iterations=1).fit(data).recommend())
 
     expected = lists()
-    monkeypatch.setattr(Workspace, "parking", lambda _: (None, ()))
+    monkeypatch.setattr(Workspace, "parks", property(lambda _: False, lambda *_: None), False)
     tables.assert_same_lists(lists(), expected)
 
 
