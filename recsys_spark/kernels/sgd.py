@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels.hashing import mix
-from recsys_spark.kernels.jit import floats, kernel, position, structure
+from recsys_spark.kernels.jit import floats, helper, kernel, structure
 from recsys_spark.kernels.simd import as_rows, dot, load, prefetch, store
 
 _AHEAD = 4
@@ -43,7 +43,12 @@ def descend(
         as_rows(users.vectors), floats(users.penalties),
         as_rows(items.vectors), floats(items.penalties), as_rows(rates),
     )  # fmt: skip
-    return _pairwise(*arguments, mix(np.zeros(1), seed)[0]) if pairwise else _squared(*arguments)
+    if not pairwise:
+        return float(_squared(*arguments))
+    owners, margins = np.full(cell.shape[1], -1, np.int32), np.full(cell.nnz, np.inf, np.float32)
+    _pairwise(*arguments, mix(np.zeros(1), seed)[0], owners, margins)
+    losses = np.log1p(np.exp(-abs(margins))) - np.minimum(margins, 0)
+    return float((cell.data * losses).sum(dtype=np.float64))
 
 
 @kernel
@@ -66,28 +71,38 @@ def _squared(
     return loss
 
 
+@helper
+def _advance(state: Any) -> Any:
+    """Knuth's 64-bit linear congruential generator."""
+    return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+
+
+@helper
+def _pick(state: Any, count: int) -> Any:
+    return (state >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
+
+
 @kernel
 def _pairwise(
     starts: Any, columns: Any, values: Any, order: Any, users: Any, user_penalties: Any, items: Any,
-    item_penalties: Any, rates: Any, state: Any,
-) -> float:  # fmt: skip
-    loss, one = 0.0, np.float32(1)
+    item_penalties: Any, rates: Any, state: Any, owners: Any, margins: Any,
+) -> None:  # fmt: skip
+    one, last = np.float32(1), len(columns) - 1
     for user in order:
         x, penalty = load(users, user), user_penalties[user]
         for entry in range(starts[user], starts[user + 1]):
-            # Knuth's 64-bit linear congruential generator; its high half picks the other item.
-            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            other = np.int64((state >> np.uint64(32)) * np.uint64(len(items)) >> np.uint64(32))
-            if position(starts, columns, user, other) >= 0:
+            owners[columns[entry]] = user
+        for entry in range(starts[user], starts[user + 1]):
+            state = _advance(state)
+            prefetch(items, _pick(_advance(_advance(state)), len(items)))
+            prefetch(items, columns[min(entry + 2, last)])
+            item, other = columns[entry], _pick(state, len(items))
+            if owners[other] == user:
                 continue
-            item = columns[entry]
             y, z = load(items, item), load(items, other)
-            margin = dot(x, y - z)
-            small = math.exp(-abs(margin))
-            loss += values[entry] * (math.log(one + small) + max(-margin, np.float32(0)))
-            pull = values[entry] * (small if margin > 0 else one) / (one + small)
+            margins[entry] = margin = dot(x, y - z)
+            pull = values[entry] / (one + math.exp(margin))
             store(items, item, y + load(rates, 1) * (pull * x - item_penalties[item] * y))
             store(items, other, z - load(rates, 1) * (pull * x + item_penalties[other] * z))
             x = x + load(rates, 0) * (pull * (y - z) - penalty * x)
         store(users, user, x)
-    return loss
