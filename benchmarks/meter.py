@@ -31,6 +31,8 @@ _GONE = (psutil.Error, ProcessLookupError)
 class Usage:
     seconds: float
     peak_bytes: int
+    worker_bytes: int
+    """The most that one of Spark's Python workers held, apart from the files that it mapped."""
 
 
 def measure(
@@ -67,20 +69,23 @@ def measure(
             _end_session(process.pid, 0 if interrupted else grace_seconds)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Usage(seconds, peak.result())
+    return Usage(seconds, *peak.result())
 
 
-def _peak_bytes(session: int, finished: threading.Event) -> int:
-    peak = 0
+def _peak_bytes(session: int, finished: threading.Event) -> tuple[int, int]:
+    peak = worker = 0
     while True:
         start, total = time.thread_time(), 0
         for member in _members(session):
             with suppress(*_GONE):
-                total += member.memory_full_info().pss
+                memory = member.memory_full_info()
+                total += memory.pss
+                if "pyspark.worker" in member.cmdline():
+                    worker = max(worker, memory.rss - memory.shared)
         peak = max(peak, total)
         cost = time.thread_time() - start
         if finished.wait(max(SAMPLE_SECONDS, PAUSE_PER_SAMPLE_SECOND * cost)):
-            return peak
+            return peak, worker
 
 
 def _end_session(session: int, grace_seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 Each figure is one whole process, with its kernels already compiled.
 
+growth      `10m` and `100m`, with the memory of one worker, also at a cluster's broadcast budget
 shuffle     `shop-10m` with UUIDs and a 512 MiB driver, by broadcast and by shuffle
 skew        `shop-1m`, and with a user who has every item and an item that every user has
 cluster     `10m` on one core, on all, and on separate executors, with what Spark's log counts
@@ -65,6 +66,15 @@ def pair(name: str, first: Usage, second: Usage) -> list[str]:
     return [name, cell(first), cell(second), f"{second.seconds / first.seconds:.2f}x"]
 
 
+def growth(names: list[str]) -> Rows:
+    yield ["Model", "Budget", "`10m`", "`100m`", "Ratio", "A worker on `10m`", "on `100m`"]
+    for name in names or ["als", "item_knn"]:
+        for budget, settings in {"default": {}, "256 MB": {"runtime.broadcast_mb": 256}}.items():
+            both = [timed(MODELS[name], shape, settings=settings) for shape in ("10m", "100m")]
+            workers = (f"{usage.worker_bytes / report.GIB:.2f} GiB" for usage in both)
+            yield [name, *pair(budget, *both), *workers]
+
+
 def shuffle(names: list[str]) -> Rows:
     yield ["Model", "Broadcast", "Shuffle", "Ratio"]
     small = {"spark.driver.memory": "512m"}
@@ -113,8 +123,10 @@ def _counted(events: Path) -> list[str]:
 def interfaces(names: list[str]) -> Rows:
     columns = [(shape, interface) for shape in ("1m", "10m") for interface in trials.INTERFACES]
     yield ["Work", *(f"`{shape}` {interface}" for shape, interface in columns)]
-    for name in names or [n for n in MODELS if n not in ("blend", "fm-ratings")]:
-        if name in MODELS:
+    for name in names or ["floor", *(n for n in MODELS if n not in ("blend", "fm-ratings"))]:
+        if name == "floor":
+            yield ["Spark alone", *(cell(_floor(s)) if i == "library" else "" for s, i in columns)]
+        elif name in MODELS:
             model = MODELS[name]
             job = "evaluate" if model[1].get("feedback") == "explicit" else "run"
             yield [name, *(cell(timed(model, *column, job)) for column in columns)]
@@ -125,8 +137,13 @@ def interfaces(names: list[str]) -> Rows:
         yield [f"`{job}` with als", *map(cell, row)]
 
 
+def _floor(shape: str) -> Usage:
+    job, python = Job("", workspace.data(shape), workspace.empty(FOLDER), {}), Path(sys.executable)
+    return trials.run_timed(trials.script(python, "spark_alone", job), python, job)
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (shuffle, skew, cluster, interfaces)}
+    tables = {table.__name__: table for table in (growth, shuffle, skew, cluster, interfaces)}
     if sys.argv[1:2] == [] or sys.argv[1] not in tables:
         sys.exit(__doc__)
     for number, cells in enumerate(tables[sys.argv[1]](sys.argv[2:])):

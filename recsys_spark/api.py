@@ -31,6 +31,7 @@ from recsys_spark.evaluation.splits import (
     split_time,
 )
 from recsys_spark.model import Model
+from recsys_spark.runtime.session import start_session
 from recsys_spark.serving.rules import Rules
 from recsys_spark.tuning import tune
 
@@ -65,5 +66,6 @@ __all__ = [
     "split_random",
     "split_rolling",
     "split_time",
+    "start_session",
     "tune",
 ]

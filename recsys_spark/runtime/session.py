@@ -91,13 +91,13 @@ def job_session(properties: dict[str, str], light: bool = False) -> Iterator[Spa
 
 
 def start_session(
-    properties: dict[str, str], log: IO[bytes] | None = None, light: bool = False
+    properties: dict[str, str] | None = None, log: IO[bytes] | None = None, light: bool = False
 ) -> SparkSession:
     """Start Spark with these extra properties. A JVM started here writes its output to `log`.
 
     `light` says that the JVM will have few rows to handle.
     """
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    properties, submitted = properties or {}, "PYSPARK_GATEWAY_PORT" in os.environ
     if submitted:
         SparkContext._ensure_initialized()
     conf = SparkConf()

@@ -83,6 +83,20 @@ def test_shuffled_training_survives_the_loss_of_an_executor(cluster, folder, ass
     assert_as_local("killed")
 
 
+def test_executors_may_come_and_go(cluster, folder, assert_as_local):
+    settings = "enabled=true", "shuffleTracking.enabled=true", "maxExecutors=2", "minExecutors=0"
+    settings += (
+        "executorIdleTimeout=2s",
+        "cachedExecutorIdleTimeout=2s",
+        "shuffleTracking.timeout=2s",
+    )
+    options = [part for each in settings for part in ("--conf", f"spark.dynamicAllocation.{each}")]
+    before = cluster.log("master").count("requested to set total executors")
+    finish(cluster.submit([*PACKED, *options], arguments(folder, "dynamic")))
+    assert cluster.log("master").count("requested to set total executors") > before
+    assert_as_local("dynamic")
+
+
 def refusal(cluster, folder, python):
     """The lines about executors, from a job whose executors run this Python."""
     job = cluster.submit(["--conf", f"spark.pyspark.python={python}"], arguments(folder, "unfit"))
