@@ -58,7 +58,7 @@ class ALS(factors.Factorization):
             return factors.rating_objective(data, rank, 8 * strength, 0.04 * strength)
         objective = factors.implicit_objective(data, rank, strength, self.alpha)
         short = LEAST_PAIRS <= data.census.interests < _SHORT * data.n_users
-        return replace(objective, anchored=short and rank > 1)
+        return replace(objective, anchored=short and rank > 1 and not self.in_jvm)
 
     def usual_rank(self, data: Dataset) -> int:
         """The penalty decides how many factors are used, so more than that only cost time."""
@@ -73,12 +73,15 @@ class ALS(factors.Factorization):
         last, choosing = Pass(objective, None, items), 0
         if objective.anchored and self.regularization is None:
             choosing = min(_CHOOSING_PASS, self.iterations // 2)
+        if choosing:
             # A blend may have held out the pairs of this seed already.
             rest, held_out = data.hold_out(HELD_OUT, self.seed + 1)
         for iteration in range(1, self.iterations + 1):
             if iteration == choosing:
-                last = self._best_penalty(last, data, Validation(rest, held_out, "ndcg@20"))
-                del rest, held_out
+                validation = Validation(rest, held_out, "ndcg@20")
+                multiple, last = self._best_penalty(last, data, validation)
+                state.facts["chosen"] = {"regularization": multiple, "iteration": iteration}
+                del rest, held_out, validation
             else:
                 cut = iteration % _CUT_EVERY == 0 or iteration == self.iterations
                 last = self._next(last, rest if iteration < choosing else data, cut)
@@ -87,13 +90,12 @@ class ALS(factors.Factorization):
         factors.record(state, data, last.objective, last.items)
         state.facts["loss"] = losses
 
-    def _best_penalty(self, last: Pass, data: Dataset, validation: Validation) -> Pass:
+    def _best_penalty(self, last: Pass, data: Dataset, validation: Validation) -> tuple[int, Pass]:
         starts = (last._replace(objective=self.objective(data, each)) for each in _MULTIPLES)
         tried = [self._next(start, validation.data, cut=False) for start in starts]
         matrix = self.matrix(validation.users)
         chosen = validation.best([factors.folded_in(t.objective, matrix, t.items) for t in tried])
-        log.info("regularization %g does best on held-out pairs", _MULTIPLES[chosen])
-        return tried[chosen]
+        return _MULTIPLES[chosen], tried[chosen]
 
     def _next(self, last: Pass, data: Dataset, cut: bool) -> Pass:
         objective, census = last.objective, data.census

@@ -21,6 +21,8 @@ from recsys_spark.serving.reasons import Causes, by_direction
 from recsys_spark.state import State
 
 FACTORS = "factors"
+# With less of its vector than this, an item is listed for its popularity and has no other reason.
+_LEAST_TASTE = 0.05
 
 
 class Embedding(Algorithm):
@@ -31,14 +33,22 @@ class Embedding(Algorithm):
         return Dense(directions.parts, directions)
 
     def causes(self, state: State, data: Dataset) -> Causes:
-        return by_direction(self._directions(state))
+        anchored = Objective(**state.facts["objective"]).anchored
+        return by_direction(self._directions(state, _LEAST_TASTE * anchored))
 
-    def _directions(self, state: State) -> Table:
-        """Without biases. A table may hold several vectors side by side."""
+    def _directions(self, state: State, least: float = 0.0) -> Table:
+        """Without biases, and zero where less than the share `least` of a vector's length is left.
+
+        A table may hold several vectors side by side.
+        """
         rank, width = state.facts["rank"], Objective(**state.facts["objective"]).width
-        return state.tables[FACTORS].map(
-            lambda rows: unit_rows(rows * (np.arange(rows.shape[1]) % width < rank))
-        ).keep()  # fmt: skip
+
+        def direction(rows: np.ndarray) -> np.ndarray:
+            taste = rows * (np.arange(rows.shape[1]) % width < rank)
+            left, whole = (np.linalg.norm(each, axis=1, keepdims=True) for each in (taste, rows))
+            return unit_rows(taste * (left >= least * whole))
+
+        return state.tables[FACTORS].map(direction).keep()
 
 
 class Factorization(Embedding):

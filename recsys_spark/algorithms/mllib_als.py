@@ -37,7 +37,7 @@ class MLlibALS(ALS):
         typical = census.ratings / data.n_users if self.explicit else census.group
         penalty = objective.ridge_per_entry + 0.4 * objective.ridge / typical
         if state.baseline is None:
-            objective = replace(objective, ridge=0.0, ridge_per_entry=penalty, anchored=False)
+            objective = replace(objective, ridge=0.0, ridge_per_entry=penalty)
         else:
             spread = objective.spread
             matrix = matrix.map(lambda m, b: b.residuals(m), data.share(state.baseline))

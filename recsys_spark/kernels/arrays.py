@@ -100,13 +100,14 @@ def where(matrix: csr_array, keep: np.ndarray) -> csr_array:
 
 
 class Tile(NamedTuple):
-    """Every `step`-th column of a matrix, from `first` on."""
+    """One of several shares of a matrix's columns, which are dealt out by a hash."""
 
-    first: int = 0
-    step: int = 1
+    number: int = 0
+    among: int = 1
 
     def has(self, columns: np.ndarray) -> np.ndarray:
-        return columns % self.step == self.first
+        keys = columns.astype(np.uint32) * np.uint32(0x9E3779B1) >> np.uint32(16)
+        return keys * np.uint32(self.among) >> np.uint32(16) == self.number
 
     def of(self, matrix: csr_array) -> csr_array:
         """The same shape, without the entries of other columns."""

@@ -141,7 +141,7 @@ class Table:
         count = min(most // limit + 1, _MOST_TILES)
         self.workspace.require(2 * most / count, _ASKED, left.count)
         table, renumbered = self.cache() if count > 1 else self, left.map(_renumber)
-        for tile in (Tile(first, count) for first in range(count)):
+        for tile in (Tile(number, count) for number in range(count)):
             rows = (table.map(tile.of) if count > 1 else table)._delivered(left)
             result = result.map(_told(function, tile), renumbered, rows, *others)
         return result

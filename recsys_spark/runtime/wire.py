@@ -91,7 +91,7 @@ def park_stack(parts: Sequence[Rows], folder: str) -> Any:
     matrices = cast(Sequence[csr_array], parts)
     values = joined([part.data for part in matrices], np.dtype(np.float32))
     columns = joined([part.indices for part in matrices], np.dtype(np.int32))
-    starts = starts_of(np.concatenate([lengths(part) for part in matrices])).astype(np.int32)
+    starts = starts_of(np.concatenate([lengths(part) for part in matrices]))
     return Call(csr, values, columns, park(starts, folder), parts[0].shape[1])
 
 

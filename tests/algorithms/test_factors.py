@@ -95,7 +95,9 @@ def test_als_on_short_histories_without_tastes_is_as_good_as_popularity(spark):
             evaluate(each.recommend(), test)["ndcg@10"] for each in (model, Popularity().fit(data))
         )
         assert ours > 0.95 * popular
+        assert model.facts["chosen"] == {"regularization": 4, "iteration": 4}
         assert model.similar_items(1).count() == data.n_items
+        assert tables.pandas(model.recommend(reasons=True)).reason_item_id.isna().mean() > 0.9
 
 
 def test_als_on_short_baskets_keeps_their_patterns(spark):
@@ -103,8 +105,8 @@ def test_als_on_short_baskets_keeps_their_patterns(spark):
     rows = pd.DataFrame({"user_id": users, "item_id": users % 25 * 8 + rng.choice(8, len(users))})
     with Dataset(tables.frame(spark, rows)) as data:
         model = ALS(rank=32).fit(data)
-        top = tables.pandas(model.recommend(k=3))
-    assert model.facts["objective"]["anchored"]
+        top = tables.pandas(model.recommend(k=3, reasons=True))
+    assert model.facts["objective"]["anchored"] and top.reason_item_id.notna().all()
     assert (top.item_id // 8 == top.user_id % 25).mean() > 0.99
 
 

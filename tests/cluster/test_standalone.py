@@ -83,17 +83,16 @@ def test_shuffled_training_survives_the_loss_of_an_executor(cluster, folder, ass
     assert_as_local("killed")
 
 
-def test_executors_may_come_and_go(cluster, folder, assert_as_local):
-    settings = "enabled=true", "shuffleTracking.enabled=true", "maxExecutors=2", "minExecutors=0"
-    settings += (
-        "executorIdleTimeout=2s",
-        "cachedExecutorIdleTimeout=2s",
-        "shuffleTracking.timeout=2s",
-    )
-    options = [part for each in settings for part in ("--conf", f"spark.dynamicAllocation.{each}")]
-    before = cluster.log("master").count("requested to set total executors")
+def test_a_job_starts_with_no_executor_under_dynamic_allocation(
+    cluster, folder, tmp_path, assert_as_local
+):
+    dynamic = {"enabled": True, "shuffleTracking.enabled": True, "maxExecutors": 2}
+    log = {"enabled": True, "dir": tmp_path, "compress": False, "rolling.enabled": False}
+    options = [f"--conf=spark.dynamicAllocation.{key}={value}" for key, value in dynamic.items()]
+    options += [f"--conf=spark.eventLog.{key}={value}" for key, value in log.items()]
     finish(cluster.submit([*PACKED, *options], arguments(folder, "dynamic")))
-    assert cluster.log("master").count("requested to set total executors") > before
+    events = next(tmp_path.glob("app-*")).read_text()
+    assert events.index("SparkListenerJobStart") < events.index("SparkListenerExecutorAdded")
     assert_as_local("dynamic")
 
 

@@ -20,7 +20,7 @@ from recsys_spark import (
     default_model,
 )
 from recsys_spark.algorithms import blend
-from recsys_spark.kernels.arrays import stack
+from recsys_spark.kernels.arrays import Tile, stack
 from recsys_spark.runtime.blocks import Blocks
 from recsys_spark.runtime.table import Table
 from recsys_spark.runtime.workspace import Workspace
@@ -60,7 +60,7 @@ def test_a_fold_delivers_every_entry_once_in_tiles_of_bounded_size(spark):
         rows.size, workspace.tile_bytes = 8 * right.nnz, 1500
         tiles = rows.fold(blocks, lambda before, _, a, b: [*(before or []), (a @ b, b.nnz)])
         tiles = tiles.collect()
-        assert [nnz for block in tiles for _, nnz in block] == [180] * 6
+        np.testing.assert_allclose([nnz for block in tiles for _, nnz in block], [180] * 6, atol=20)
         product = stack([sum(part for part, _ in block) for block in tiles])
         np.testing.assert_allclose(product.toarray(), (left @ right).toarray(), rtol=1e-5)
 
@@ -68,6 +68,11 @@ def test_a_fold_delivers_every_entry_once_in_tiles_of_bounded_size(spark):
         for deliver in rows.fold, rows.join:
             with pytest.raises(ConfigError, match="The rows that a block refers to"):
                 deliver(blocks, print)
+
+
+def test_regularly_spaced_columns_spread_over_the_tiles():
+    sizes = [Tile(n, 4).has(np.arange(0, 4000, 4)).sum() for n in range(4)]
+    assert sum(sizes) == 1000 and max(sizes) < 270
 
 
 def test_transpose_and_tiles(workspace):
