@@ -179,24 +179,26 @@ class Shared(Generic[T]):
             self.step = Step(lambda _: packed)
             return
         if workspace.parks:
-            self.step = Shared.parked(workspace, partial(park, value)).step
+            self.step = _parked_step(workspace, partial(park, value))
             return
         broadcast = workspace.context.broadcast(packed)
         # Unpersisting is safe even if Spark later computes a lost block again.
         lease = workspace.lease(broadcast.unpersist)
         self.step = Step(lambda _: broadcast.value, holds=lease)
 
-    @staticmethod
-    def parked(workspace: Workspace, write: Callable[[str], Any]) -> Shared[Any]:
-        """What `write(folder)` parks. The driver maps it as the tasks do."""
-        folder, files = workspace.parking()
-        name = pickle.dumps(write(cast(str, folder)))
-        shared: Shared[Any] = object.__new__(Shared)
-        shared.value, shared.step = (
-            pickle.loads(name),
-            Step(lambda _: pickle.loads(name), files=files),
-        )
-        return shared
+
+class Mapped(Shared[T]):
+    """What `write(folder)` parks. The driver maps it as the tasks do."""
+
+    def __init__(self, workspace: Workspace, write: Callable[[str], Any]) -> None:
+        self.step = _parked_step(workspace, write)
+        self.value = self.step.compute(None)
+
+
+def _parked_step(workspace: Workspace, write: Callable[[str], Any]) -> Step:
+    folder, files = workspace.parking()
+    name = pickle.dumps(write(cast(str, folder)))
+    return Step(lambda _: pickle.loads(name), files=files)
 
 
 class _ByBlock(AccumulatorParam[dict[int, Any]]):

@@ -33,7 +33,7 @@ from recsys_spark.kernels.arrays import (
     side_by_side,
     stack,
 )
-from recsys_spark.runtime.blocks import Blocks, Shared
+from recsys_spark.runtime.blocks import Blocks, Mapped, Shared
 from recsys_spark.runtime.wire import SMALL, Call, park_stack
 from recsys_spark.runtime.workspace import Workspace
 
@@ -232,7 +232,7 @@ def _reply_sizes(part: Rows, requests: list[tuple[int, np.ndarray]]) -> np.ndarr
 
 def _share(workspace: Workspace, parts: list[Rows]) -> Shared[Rows]:
     if workspace.parks and sum(map(columnar.size, parts)) > SMALL:
-        return Shared.parked(workspace, partial(park_stack, parts))
+        return Mapped(workspace, partial(park_stack, parts))
     whole = stack(parts)
     # Stacking again after the journey puts dense rows back on a cache line.
     realigned = Call(stack, [whole]) if isinstance(whole, np.ndarray) else None
