@@ -22,8 +22,9 @@ FILE_ERRORS = (OSError, GatewayError)
 """What a `Location` or a `LocalFile` raises when its filesystem refuses or cannot be reached."""
 
 _STALE_DRAFT_SECONDS = 600
-# These publish an object whole when it is closed, and have no atomic rename.
-_OBJECT_STORES = {"s3", "s3a", "s3n", "gs", "oss", "cos", "wasb", "wasbs"}
+_READ_RETRIES = 10
+# These replace an object in one step when it is closed.
+_OBJECT_STORES = {"s3", "s3a", "s3n", "gs", "oss", "cos"}
 
 
 class Location:
@@ -70,6 +71,10 @@ class Location:
         return self.uri.rsplit("/", 1)[-1]
 
     @property
+    def scheme(self) -> str:
+        return self.uri.partition(":")[0]
+
+    @property
     def parent(self) -> Location:
         return self._at(self._path.getParent())
 
@@ -91,22 +96,22 @@ class Location:
 
     def children(self, prefix: str = "") -> list[Location]:
         """What this folder holds, or only the entries whose names start with `prefix`."""
-        if not self.exists():
-            return []
         # The JVM filters, because each entry that reaches Python costs several calls.
         filters = [self._hadoop.GlobFilter(f"{without_glob(prefix)}*")] if prefix else []
+        return sorted((self._at(status.getPath()) for status in self._listing(*filters)), key=str)
+
+    def _listing(self, *filters: Any) -> Any:
         try:
-            found = self._fs.listStatus(self._path, *filters)
+            return self._fs.listStatus(self._path, *filters) if self.exists() else []
         except JvmError:
             if self.exists():
                 raise
             return []  # Another job has just removed it.
-        return sorted((self._at(status.getPath()) for status in found), key=str)
 
     def file_sizes(self) -> dict[str, int]:
         """The bytes in each file at any depth of this folder, by its path from here."""
         sizes: dict[str, int] = {}
-        for status in self._fs.listStatus(self._path):
+        for status in self._listing():
             name = status.getPath().getName()
             if status.isDirectory():
                 inside = self._at(status.getPath()).file_sizes()
@@ -200,8 +205,12 @@ class Location:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream)).decode()
 
     def write_text(self, text: str) -> None:
-        """Write or replace a small file. A reader sees the old text or the new, never a part."""
-        if self.uri.split(":")[0] in _OBJECT_STORES:
+        """Write or replace a small file. `current_text` gives the old text or the new, whole.
+
+        On a filesystem that cannot replace a file in one step, such as Azure's, the old file is
+        its `backup` for a moment, or until `restore` if this process is killed.
+        """
+        if self.scheme in _OBJECT_STORES:
             self.write_chunks([text.encode()])
             return
         self.parent.make_folder()
@@ -218,6 +227,28 @@ class Location:
                 draft.delete()
             raise
 
+    @property
+    def backup(self) -> Location:
+        return self.parent / f"_{self.name}.previous"
+
+    def current_text(self) -> str | None:
+        """The text of a file that `write_text` may be replacing, or None if there is no file."""
+
+        def read() -> str | None:
+            found = (file for file in (self, self.backup, self) if file.exists())
+            return next(map(Location.read_text, found), None)
+
+        for _ in range(_READ_RETRIES):
+            with suppress(JvmError):  # The file has been moved or, on S3, replaced during the read.
+                return read()
+        return read()
+
+    def restore(self) -> None:
+        """Clear up after a killed `write_text`. Nobody else may be writing the file."""
+        if self.backup.exists() and not self.exists():
+            self.backup.move_to(self)
+        self.backup.delete()
+
     def _remove_stale_drafts(self) -> None:
         """Remove the drafts of this file that killed writers have left."""
         with suppress(*FILE_ERRORS):
@@ -229,13 +260,31 @@ class Location:
                     draft.delete(recursive=False)
 
     def _replace(self, target: Location) -> None:
-        if not self._fs.rename(self._path, target._path):
+        if target.scheme == "hdfs":  # Only this form of its rename overwrites.
             overwrite = getattr(self._hadoop, "Options$Rename")
             gateway: Any = self.spark.sparkContext._gateway
             options = gateway.new_array(overwrite, 1)
             options[0] = overwrite.OVERWRITE
             context = self._hadoop.FileContext.getFileContext(target._path.toUri(), self._conf)
             context.rename(self._path, target._path, options)
+            return
+        try:
+            self.move_to(target)
+        except FILE_ERRORS:
+            if not target.exists():
+                raise
+            target.backup.delete()
+            try:
+                target.move_to(target.backup)
+                self.move_to(target)
+            except BaseException:
+                target.restore()
+                raise
+        target.backup.delete()
+
+    def move_to(self, target: Location) -> None:
+        if not self._fs.rename(self._path, target._path):
+            raise OSError(f"Cannot rename {self} to {target.name}.")
 
 
 def without_glob(text: str) -> str:

@@ -2,6 +2,9 @@
 
 A job announces itself with a file and then lists the folder. Of two that do so at once, at least
 one sees the other and steps back. This needs no atomic create, and no clocks that agree.
+
+The holder never rewrites its file, since some filesystems would drop it from listings for a moment.
+It shows that it is alive by a series of other files, its renewals.
 """
 
 import random
@@ -20,6 +23,7 @@ from recsys_spark.errors import InputError
 LEASE_SECONDS = 60.0
 """A lock that is not renewed for this long belongs to a job that was killed."""
 _PREFIX = "_lock-"
+_RENEWAL = "_renewal"
 
 
 @contextmanager
@@ -34,8 +38,10 @@ def locked(output: Location) -> Iterator[Callable[[], None]]:
     def renew() -> None:
         while not done.wait(LEASE_SECONDS / 10):
             with suppress(JvmError):
-                if mine.exists():
-                    mine.write_chunks([uuid.uuid4().hex.encode()])
+                earlier = _renewals(mine)
+                (output / f"{_RENEWAL}{mine.name}-{uuid.uuid4().hex}").write_chunks([])
+                for renewal in earlier:
+                    renewal.delete()
 
     def confirm() -> None:
         if not mine.exists():
@@ -48,11 +54,11 @@ def locked(output: Location) -> Iterator[Callable[[], None]]:
     finally:
         done.set()
         renewing.join()
-        mine.delete()
+        _remove(mine)
 
 
 def _acquire(output: Location) -> Location:
-    last_change: dict[str, tuple[str, float]] = {}  # Each rival's text, and since when it has it.
+    first_seen: dict[tuple[str, ...], float] = {}  # By the names of a lock and of its renewals.
     while True:
         mine = output / named_after_this_process(_PREFIX)
         try:
@@ -65,17 +71,13 @@ def _acquire(output: Location) -> Location:
                 mine.delete()
             raise
         mine.delete()
-        if not last_change:
+        if not first_seen:
             print("Waiting for another job to finish publishing.", file=sys.stderr, flush=True)
         for rival in rivals:
-            with suppress(JvmError):  # It has gone meanwhile.
-                # A lock is empty for a moment at each renewal, so a text may come back.
-                text, now = rival.read_text(), time.monotonic()
-                known, since = last_change.setdefault(rival.name, (text, now))
-                if text != known:
-                    last_change[rival.name] = text, now
-                elif now - since > LEASE_SECONDS:
-                    rival.delete()
+            names = tuple(file.name for file in [rival, *_renewals(rival)])
+            now = time.monotonic()
+            if now - first_seen.setdefault(names, now) > LEASE_SECONDS:
+                _remove(rival)
         time.sleep(random.uniform(0, LEASE_SECONDS / 60))
 
 
@@ -84,7 +86,16 @@ def _rivals(output: Location, mine: Location) -> list[Location]:
     rivals = []
     for lock in output.children(_PREFIX):
         if is_running(lock.name) is False:
-            lock.delete()
+            _remove(lock)
         elif lock.name != mine.name:
             rivals.append(lock)
     return rivals
+
+
+def _renewals(lock: Location) -> list[Location]:
+    return lock.parent.children(_RENEWAL + lock.name)
+
+
+def _remove(lock: Location) -> None:
+    for file in [*_renewals(lock), lock]:
+        file.delete()

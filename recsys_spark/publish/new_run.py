@@ -24,7 +24,7 @@ from recsys_spark.publish.run_files import (
     is_draft_of_start,
     remove_written,
 )
-from recsys_spark.publish.runs import write_json
+from recsys_spark.publish.runs import is_complete, write_json
 
 _in_progress: WeakValueDictionary[str, Run] = WeakValueDictionary()
 """The runs that this process works on, by the names of their claims."""
@@ -128,7 +128,7 @@ class Run:
                 raise ConfigError(f"{entry} holds files of something else. Pass a new --run-id.")
 
     def _check_retry(self) -> None:
-        if (self.folder / MANIFEST).exists():
+        if is_complete(self.folder):
             raise ConfigError(
                 f"The run {self.folder} is complete already. Pass a new --run-id, or publish this "
                 f"one with `publish --run {self.id}`."

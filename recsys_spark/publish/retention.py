@@ -37,7 +37,7 @@ class Retention(Settings):
                 confirm_lock()
                 if folder.name in old and not folder.remove_if_link():
                     _begin_removal(folder, old[folder.name])
-                if (folder / _REMOVING).exists() and not (folder / MANIFEST).exists():
+                if (folder / _REMOVING).exists() and not runs.is_complete(folder):
                     _finish_removal(folder)
         return list(old)
 
@@ -61,6 +61,7 @@ def _begin_removal(folder: Location, run: Manifest) -> None:
     with suppress(InputError):  # Without an inventory, the manifest's names must do.
         paths = [*inventory.read(folder), INVENTORY]
     (folder / _REMOVING).write_text("\n".join(paths))
+    (folder / MANIFEST).restore()
     (folder / MANIFEST).delete()
 
 

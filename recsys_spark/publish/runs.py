@@ -33,9 +33,16 @@ def write_json(file: Location, content: dict[str, Any]) -> None:
     file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
+def is_complete(folder: Location) -> bool:
+    return (folder / MANIFEST).current_text() is not None
+
+
 def read_manifest(folder: Location) -> Manifest:
+    text = (folder / MANIFEST).current_text()
+    if text is None:
+        raise InputError(f"{folder} is not a complete run: it has no {MANIFEST}.")
     with suppress(ValueError, KeyError, TypeError):
-        content = json.loads((folder / MANIFEST).read_text())
+        content = json.loads(text)
         if content["format_version"] != FORMAT_VERSION:
             raise InputError(f"The run {folder} is from a later release. Upgrade recsys-spark.")
         manifest = Manifest.model_validate(content)
@@ -47,7 +54,7 @@ def read_manifest(folder: Location) -> Manifest:
 def own_manifest(folder: Location) -> Manifest | None:
     """None for an unfinished run, for someone's copy of a run, and for any other folder."""
     with suppress(InputError):
-        if (folder / MANIFEST).exists() and (run := read_manifest(folder)).id == folder.name:
+        if (run := read_manifest(folder)).id == folder.name:
             return run
     return None
 
@@ -60,8 +67,7 @@ def complete(output: Location) -> list[Manifest]:
 
 def published(output: Location) -> Manifest | None:
     """The complete run that LATEST names."""
-    pointer = output / LATEST
-    run_id = pointer.read_text().strip() if pointer.exists() else ""
+    run_id = ((output / LATEST).current_text() or "").strip()
     run = own_manifest(folder_of(output, run_id)) if run_id else None
     return _migrate_from_0_1_0(output, run) if run else None
 
@@ -133,10 +139,9 @@ def find(output: Location, wanted: str) -> Location:
             )
         return newest
     folder = Location(output.spark, wanted)
-    if re.fullmatch(r"[\w.+=-]+", wanted) and not (folder / MANIFEST).exists():
+    if re.fullmatch(r"[\w.+=-]+", wanted) and not is_complete(folder):
         folder = folder_of(output, wanted)
-    if not (folder / MANIFEST).exists():
-        raise InputError(f"{folder} is not a complete run: it has no {MANIFEST}.")
+    read_manifest(folder)
     return folder
 
 

@@ -28,20 +28,15 @@ def test_holders_take_turns_for_longer_than_the_lease(spark, tmp_path, monkeypat
     assert events == ["in", "out"] * 3 and not list(tmp_path.iterdir())
 
 
-def test_a_lock_that_is_often_read_while_it_is_rewritten_stays(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.0)
-    holder = tmp_path / "_lock-of-a-live-job"
-    holder.touch()
-    texts = ["", "first renewal", "", "second renewal", ""]
-
-    def read_text(_):
-        if len(texts) == 1:
-            holder.unlink()  # The holder is done.
-        return texts.pop(0)
-
-    monkeypatch.setattr(Location, "read_text", read_text)
+def test_a_renewal_never_touches_the_lock_itself(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.1)
     with lock.locked(Location(spark, tmp_path)):
-        assert not texts
+        (held,) = tmp_path.glob("_lock-*")
+        written, renewals = held.stat().st_mtime_ns, set()
+        while len(renewals) < 3:
+            renewals |= set(tmp_path.glob("_renewal*"))
+        assert held.stat().st_mtime_ns == written
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_holder_that_lost_the_lock_is_stopped(spark, tmp_path):

@@ -76,6 +76,7 @@ def _publish(
 ) -> Manifest:
     output = job.run.output
     with locked(output) as confirm_lock:
+        (output / runs.LATEST).restore()
         current = runs.published(output)
         reference = _reference(job, current)
         if reference and draft.is_older_than(reference):
