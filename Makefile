@@ -2,12 +2,15 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
 PACKED := build/environment
+HADOOP := build/hadoop
+# Iceberg has a runtime for no later Spark. It gets a newer Hadoop client, which runs on Java 25.
+OLDEST_SPARK := 4.1.4
 # One Spark session leaves half of two cores idle.
 IN_TWO := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 SHUFFLED := tests/algorithms/test_contract.py tests/serving tests/evaluation/test_metrics.py \
 	tests/jobs/test_comparison.py -k "not shuffl and not degenerate"
 
-.PHONY: run test test-slow test-shuffled test-cluster dist lint bench accuracy java
+.PHONY: run test test-slow test-shuffled test-cluster test-hadoop dist lint bench accuracy java weed always
 
 run: $(READY) java
 	$(BIN)/python -m recsys_spark.sample out/sample
@@ -25,8 +28,30 @@ test-shuffled: $(READY) java
 test-cluster: dist java
 	$(BIN)/pytest tests/cluster
 
+test-hadoop: java weed $(HADOOP)/.ready dist
+	$(BIN)/pytest $(or $(TESTS),tests/hadoop)
+
+$(HADOOP)/.ready: tests/hadoop/pom.xml tests/hadoop/PlainFileSystem.java Makefile | $(READY)
+	@command -v mvn >/dev/null || { echo "Maven is needed. Install it with one of:"; \
+		echo "  sudo apt install maven"; echo "  brew install maven"; exit 2; }
+	rm -rf $(HADOOP)
+	mvn --batch-mode --quiet --file $< validate
+	javac -nowarn -cp "$$($(BIN)/find_spark_home.py)/jars/*" -d $(HADOOP)/plain tests/hadoop/PlainFileSystem.java
+	jar --create --file $(HADOOP)/plain/plain.jar -C $(HADOOP)/plain PlainFileSystem.class
+	$(BIN)/pip install --quiet --no-warn-conflicts --target $(HADOOP)/oldest pyspark==$(OLDEST_SPARK)
+	rm $(HADOOP)/oldest/pyspark/jars/hadoop-client-*
+	cp "$$($(BIN)/find_spark_home.py)"/jars/hadoop-client-* $(HADOOP)/oldest/pyspark/jars
+	touch $@
+
+weed:
+	@command -v weed >/dev/null || { echo "SeaweedFS's weed is needed on PATH. Get it with one of:"; \
+		echo "  micromamba create -y -p ~/seaweedfs -c conda-forge seaweedfs=4.18, and add its bin to PATH"; \
+		echo "  brew install seaweedfs"; exit 2; }
+
+dist: dist/environment.tar.gz
+
 # The packed libraries have the versions that .venv has. The cluster brings its own pyspark.
-dist: $(READY)
+dist/environment.tar.gz: $(READY) $(shell find recsys_spark ! -path '*__pycache__*') $(if $(NODE_PYTHON),always)
 	rm -rf dist build/lib $(PACKED)
 	$(BIN)/python -m build --quiet --wheel --no-isolation
 	$(BIN)/python -m venv --without-pip $(PACKED)

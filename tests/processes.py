@@ -12,10 +12,10 @@ import psutil
 ROOT, BIN = Path(__file__).parents[1], Path(sys.executable).parent
 
 
-def start(command, folder, output=subprocess.PIPE, **environment):
+def start(command, folder, output=subprocess.PIPE, stdin=None, **environment):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYSPARK_")}
     inherited["PATH"] = f"{BIN}{os.pathsep}{inherited['PATH']}"
-    pipes = {"stdout": output, "stderr": output, "text": True}
+    pipes = {"stdin": stdin, "stdout": output, "stderr": output, "text": True}
     return psutil.Popen(list(map(str, command)), cwd=folder, env=inherited | environment, **pipes)
 
 

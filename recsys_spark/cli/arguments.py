@@ -77,6 +77,8 @@ def _add_options(name: str, command: argparse.ArgumentParser) -> None:
     add("--config", metavar="FILE", help="a TOML file of settings")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="override one key")
     add("--output", metavar="PATH", help="short for --set output=PATH")
+    add("--secrets", metavar="FILE", help='lines of NAME = "value", for ${NAME} in the config')
+    add("--status-file", metavar="PATH", help="write how the job ended there, for a scheduler")
     if writes_a_run or name in ("show", "check"):
         add("--interactions", metavar="PATH", help="short for --set interactions.path=PATH")
         add("--as-of", metavar="DATE", help="ignore later events, and fill {date} in paths")

@@ -1,66 +1,74 @@
-"""The command line, for `recsys-spark JOB` and for `spark-submit jobs/JOB.py` alike."""
+"""Runs one command: its config, its Spark session, what it prints and how it ends."""
 
 import argparse
 import logging
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from itertools import accumulate, chain
 from pathlib import Path
+from typing import Any
 
-from recsys_spark.cli import faults
 from recsys_spark.cli.arguments import COMMANDS, build_parser, config_from
 from recsys_spark.cli.progress import ConsoleProgress
+from recsys_spark.cli.status import Status, StatusFile
 from recsys_spark.cli.summary import aligned, printable, summary
 from recsys_spark.config.schema import Config
-from recsys_spark.engine.secrets import masked, without_password
+from recsys_spark.engine import secrets
+from recsys_spark.engine.secrets import masked
 from recsys_spark.engine.session import job_session
-from recsys_spark.errors import RecsysError
+from recsys_spark.engine.startup.executors import check_executors
 from recsys_spark.jobs import requirements
 from recsys_spark.jobs.context import Request
-from recsys_spark.jobs.steps.conclusion import Outcome
 from recsys_spark.publish.new_run import check_run_id
 
 _LIGHT_BYTES = 128 << 20
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 0 done, 2 bad config or input, 3 held back by the gate, 1 anything else."""
+def run_command(arguments: Sequence[str] | None) -> int:
+    """Returns the exit status."""
     options = build_parser().parse_args(arguments)
     # PySpark 4 logs a stack trace even for an error that is then told in plain words.
     for name in "SQLQueryContextLogger", "DataFrameQueryContextLogger":
         logging.getLogger(name).disabled = True
     # A scheduler stops a job with SIGTERM. As an exception, it lets the job clean up.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status_file = StatusFile(options.status_file)
     try:
-        return _execute(options)
-    except RecsysError as error:
-        _say(f"error: {error}")
-        return 2
-    except KeyboardInterrupt:
-        _say("Stopped.")
-        return 1
-    except Exception as error:
-        plain = faults.explain(error)
-        _say(f"error: {plain}" if plain else traceback.format_exc())
-        return 2 if plain else 1
+        with secrets.from_file(options.secrets):
+            return _execute(options, status_file).exit_status
+    except (Exception, KeyboardInterrupt) as error:
+        status = Status.of_error(error)
+        _say(f"error: {status.message}" if status.exit_status == 2 else status.message)
+        status_file.write_early_failure(status)
+        return status.exit_status
     finally:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _execute(options: argparse.Namespace) -> int:
+def _execute(options: argparse.Namespace, status_file: StatusFile) -> Status:
+    command = options.command
     config = config_from(options)
-    requirements.check(options.command, config)
+    requirements.check(command, config)
     run_id = options.run_id and check_run_id(options.run_id)
     # A command's function takes the request, and then those of these options that it has.
     extras = [getattr(options, name) for name in ("run", "user", "item") if name in options]
-    with job_session(config.spark, _is_light(config)) as spark:
-        progress = ConsoleProgress(spark)
-        request = Request(options.command, spark, config, progress, run_id, options.force)
-        result = COMMANDS[options.command](request, *extras)
-    match options.command:
+    hive = requirements.may_use_catalog(command, config)
+    with job_session(config.spark, _is_light(config), hive) as spark, status_file.running(spark):
+        check_executors(spark)
+        request = Request(command, spark, config, ConsoleProgress(spark), run_id, options.force)
+        result = COMMANDS[command](request, *extras)
+        status = Status.of_result(result)
+        status_file.write(status)
+    _print(command, result)
+    if status.run:
+        print(status.run)
+    return status
+
+
+def _print(command: str, result: Any) -> None:
+    match command:
         case "runs":
             print(*printable(aligned(result)), sep="\n")
         case "show":
@@ -69,18 +77,8 @@ def _execute(options: argparse.Namespace) -> int:
             print(masked("\n".join(printable(result))))
         case "publish" | "rollback":
             _say(f"Published run {result.name}.")
-            print(without_password(str(result)))
         case _:
-            return _report(result)
-    return 0
-
-
-def _report(outcome: Outcome) -> int:
-    """Print the summary and the run's directory. Returns the exit status."""
-    _say("\n".join(summary(outcome)))
-    print(without_password(str(outcome.folder)))
-    was_to_be_used = outcome.asked_to_publish or outcome.manifest.job == "train"
-    return 3 if was_to_be_used and outcome.manifest.state == "held back" else 0
+            _say("\n".join(summary(result)))
 
 
 def _is_light(config: Config) -> bool:

@@ -21,7 +21,8 @@ def load_config(file: str | None, overrides: Iterable[tuple[str, Any]]) -> Confi
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot read the config {file}: {error}") from None
     for key, value in overrides:
-        *tables, last = key.split(".")
+        # One Spark property may be the start of another, as with s3a.endpoint and its .region.
+        *tables, last = key.split(".", 1 if key.startswith("spark.") else -1)
         target = values
         for name in tables:
             target = target.setdefault(name, {})

@@ -143,6 +143,11 @@ class Config(Settings):
         places = [source.path, source.table, *source.options.values()] if source else []
         return any(re.search(_DATE, str(place)) for place in places)
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether a job with `--run` would take tables and rules from that run."""
+        return not (self._from_file and self.interactions)
+
     def following(self, earlier: dict[str, Any], *sections: str) -> Config:
         """This config, completed from the one that an earlier run's manifest recorded.
 
@@ -150,7 +155,7 @@ class Config(Settings):
         `as_of`. It takes the `sections` that it does not set itself. A job that has no config file,
         or no [interactions], also takes the run's tables and [recommend] wherever it sets nothing.
         """
-        is_partial = not (self._from_file and self.interactions)
+        is_partial = self.is_partial
         wanted = {"interactions", "items", "users", *sections} if is_partial else set(sections)
         values = {key: earlier[key] for key in wanted - self.model_fields_set if key in earlier}
         values["signal"] = earlier["signal"] | {"as_of": self.signal.as_of}

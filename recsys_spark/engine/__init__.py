@@ -7,6 +7,14 @@ matrix to them. A `workspace` owns what they cache, and `frames` converts to and
 import sys
 from pathlib import Path
 
+from recsys_spark.errors import ConfigError
+
+if sys.platform == "win32":
+    raise ConfigError(
+        "recsys-spark runs Spark on Linux and macOS. On Windows, run `wsl --install`, and install "
+        "it inside WSL."
+    )
+
 
 def _prefer_installed_pyspark() -> None:
     """Spark puts its archives first on the path. They hold no bytecode, so each start compiles

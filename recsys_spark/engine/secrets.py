@@ -1,8 +1,12 @@
-"""Passwords come from the environment, as ${NAME}, and are masked in whatever a job says."""
+"""Passwords are written as ${NAME}, come from the environment or a file, and are never shown."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import tomllib
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -30,14 +34,34 @@ _COMMAND_LINE_PROPERTY = r"spark\.(executor|yarn\.am)\.(extra|default)\w+"
 
 _used: set[str] = set()
 """The secrets that this process has resolved."""
+_from_file: dict[str, str] = {}
+_known = ChainMap(_from_file, os.environ)
+
+
+@contextmanager
+def from_file(path: str | None) -> Iterator[None]:
+    """Within the block, ${NAME} may also come from this TOML file, which wins."""
+    try:
+        values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+    except OSError as error:
+        raise ConfigError(f"Cannot read the secrets: {error}") from None
+    except ValueError:  # Its message could quote the file.
+        values = {"": None}
+    if not all(isinstance(value, str) for value in values.values()):
+        raise ConfigError(f'Each line of {path} must be NAME = "value", in UTF-8.')
+    _from_file.update(values)
+    try:
+        yield
+    finally:
+        _from_file.clear()
 
 
 def resolve(options: Mapping[str, str | bool]) -> dict[str, str | bool]:
     """The options with each ${NAME} replaced. Afterwards `masked` hides their secrets."""
 
     def look_up(found: re.Match[str]) -> str:
-        _used.add(_from_environment(found))
-        return _from_environment(found)
+        _used.add(_value_of(found))
+        return _value_of(found)
 
     resolved = dict(options)
     for key, value in options.items():
@@ -63,9 +87,9 @@ def _resolve_property(key: str, value: str) -> str:
     secrets = []
 
     def look_up(found: re.Match[str]) -> str:
-        if found[1] not in os.environ and not is_secret:
+        if found[1] not in _known and not is_secret:
             return found[0]
-        secrets.append(_from_environment(found))
+        secrets.append(_value_of(found))
         return secrets[-1]
 
     if not re.fullmatch(_COMMAND_LINE_PROPERTY, key):
@@ -78,10 +102,12 @@ def _resolve_property(key: str, value: str) -> str:
     return value
 
 
-def _from_environment(reference: re.Match[str]) -> str:
-    if reference[1] not in os.environ:
-        raise ConfigError(f"The config uses {reference[0]}, which is not set in the environment.")
-    return os.environ[reference[1]]
+def _value_of(reference: re.Match[str]) -> str:
+    if reference[1] not in _known:
+        raise ConfigError(
+            f"The config uses {reference[0]}, which is not set in the environment or by --secrets."
+        )
+    return _known[reference[1]]
 
 
 def possible_secrets(options: Mapping[str, str | bool], path: str | None) -> set[str]:

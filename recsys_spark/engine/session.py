@@ -3,7 +3,6 @@
 import atexit
 import logging
 import os
-import re
 import signal
 import sys
 import tempfile
@@ -16,13 +15,13 @@ from typing import IO, Any
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
-from recsys_spark.engine.capacity import Capacity, machine_memory
+from recsys_spark.engine.capacity import Capacity
 from recsys_spark.engine.cleanup import scratch
 from recsys_spark.engine.failures import GatewayError, without_pandas_warning
 from recsys_spark.engine.local_files import LocalFile
 from recsys_spark.engine.secrets import masked, resolve_properties
-from recsys_spark.engine.startup.compilers import compiler_options, stop_optimising
-from recsys_spark.engine.startup.executors import check_executors
+from recsys_spark.engine.startup import defaults
+from recsys_spark.engine.startup.compilers import stop_optimising
 from recsys_spark.engine.startup.jvm import Jvm
 from recsys_spark.engine.startup.properties import (
     apply_to_session,
@@ -34,54 +33,11 @@ from recsys_spark.errors import RecsysError
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.warm import compile_on_idle_cores
 
-# Elsewhere, forking after the numeric libraries have loaded is not safe.
-_CAN_FORK = sys.platform == "linux"
-
-# Every setting here applies only where the user's own say nothing.
-_ANYWHERE = {
-    "spark.app.name": "recsys-spark",
-    "spark.log.level": "FATAL",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
-    # This one difference would give DataFrames and RDDs a set of Python workers each.
-    "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
-    # Recording the Python line behind every column takes a third of a job's calls to the JVM.
-    "spark.python.sql.dataFrameDebugging.enabled": "false",
-    # Blocks are dense arrays, which shrink too little for the time that it takes.
-    **{f"spark.{kind}.compress": "false" for kind in ("shuffle", "broadcast", "rdd", "checkpoint")},
-    # Workers reuse their memory. Taking fresh pages for each array costs more than filling them.
-    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(256 << 20),
-    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(512 << 20),
-    "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
-}
-
-_ONE_MACHINE = {
-    "spark.ui.enabled": "false",
-    "spark.python.unix.domain.socket.enabled": "true",
-    # A shuffle holds little but files' names, which are not worth a file for each destination.
-    "spark.shuffle.sort.bypassMergeThreshold": "1",
-}
-
-_DAEMON = {"spark.python.daemon.module": "recsys_spark.engine.startup.daemon"}
-
-_JAVA_OPTIONS = [
-    "-Xss4m",  # Reading a task with a long lineage recurses deeply.
-    "-XX:MetaspaceSize=256m",
-    "-XX:+UseTransparentHugePages",
-    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
-    "-Darrow.enable_unsafe_memory_access=true",
-]
-_LOCAL_JAVA_OPTIONS = [
-    "-XX:+UseG1GC",
-    "-XX:InitialRAMPercentage=4",
-    "-XX:MaxNewSize=128m",  # Reusing a small nursery is quicker than touching fresh memory.
-    "-Duser.timezone=UTC",  # Most JDBC drivers read a time with no zone in the JVM's.
-]
-
 
 @contextmanager
-def job_session(properties: dict[str, str], light: bool = False) -> Iterator[SparkSession]:
+def job_session(
+    properties: dict[str, str], light: bool = False, hive: bool = False
+) -> Iterator[SparkSession]:
     """A session for one job. A running one gets these properties until the job ends.
 
     Otherwise a new one is started as by `start_session`, and stopped afterwards.
@@ -92,19 +48,22 @@ def job_session(properties: dict[str, str], light: bool = False) -> Iterator[Spa
             apply_to_session(spark, resolve_properties(properties), cleanup)
         else:
             log = cleanup.enter_context(_log_for_errors())
-            spark = start_session(properties, log, light)
+            spark = start_session(properties, log, light, hive)
             cleanup.callback(_stop_context)
-        check_executors(spark)
         yield spark
 
 
 def start_session(
-    properties: dict[str, str] | None = None, log: IO[bytes] | None = None, light: bool = False
+    properties: dict[str, str] | None = None,
+    log: IO[bytes] | None = None,
+    light: bool = False,
+    hive: bool = False,
 ) -> SparkSession:
     """Start Spark with these extra properties. A JVM started here writes its output to `log`.
 
-    `light` says that the JVM will have few rows to handle. If Spark is running already, it takes
-    the properties that it can, and the others are named on standard error.
+    `light` says that the JVM will have few rows to handle, and `hive` that the catalog is a Hive
+    metastore. If Spark is running already, it takes the properties that it can, and the others are
+    named on standard error.
     """
     properties = resolve_properties(properties or {})
     if spark := _running_session():
@@ -112,34 +71,34 @@ def start_session(
         return spark
     with without_pandas_warning():
         if is_submitted() or SparkContext._gateway:
-            return _start_in_running_jvm(properties, light)
-        return _start_in_new_jvm(properties, log, light)
+            return _start_in_running_jvm(properties, light, hive)
+        return _start_in_new_jvm(properties, log, light, hive)
 
 
-def _start_in_running_jvm(properties: dict[str, str], light: bool) -> SparkSession:
+def _start_in_running_jvm(properties: dict[str, str], light: bool, hive: bool) -> SparkSession:
     SparkContext._ensure_initialized()
     report_ignored(settled_at_launch(properties))
     at_launch = dict(SparkConf().getAll())
     given = properties | at_launch if is_submitted() else at_launch | properties
-    chosen = _defaults(given)
-    if _is_local(chosen):
+    chosen = defaults.for_session(given, hive)
+    if defaults.is_local(chosen):
         if light and is_submitted():
             stop_optimising(SparkContext._gateway)
         folder, _ = scratch.temporary_folder()
-        chosen |= _sockets_in(folder)
+        chosen |= defaults.sockets_in(folder)
     return _new_session(chosen | given, light)
 
 
 def _start_in_new_jvm(
-    properties: dict[str, str], log: IO[bytes] | None, light: bool
+    properties: dict[str, str], log: IO[bytes] | None, light: bool, hive: bool
 ) -> SparkSession:
-    chosen = _defaults(properties)
-    is_local = _is_local(chosen)
+    chosen = defaults.for_session(properties, hive)
+    is_local = defaults.is_local(chosen)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    jvm = Jvm(compile_on_idle_cores if is_local and _CAN_FORK else None)
+    jvm = Jvm(compile_on_idle_cores if is_local and defaults.CAN_FORK else None)
     try:
         if is_local:
-            chosen |= _own_jvm(light) | _sockets_in(jvm.folder)
+            chosen |= defaults.for_own_jvm(light) | defaults.sockets_in(jvm.folder)
         chosen |= properties
         SparkContext._ensure_initialized(gateway=jvm.launch(chosen, log))
         # Exit handlers run last to first, so Spark stops writing before its folder is removed.
@@ -151,41 +110,14 @@ def _start_in_new_jvm(
         raise
 
 
-def _defaults(given: dict[str, str]) -> dict[str, str]:
-    chosen = _ANYWHERE | {"spark.master": given.get("spark.master", "local[*]")}
-    if _is_local(chosen):
-        chosen |= _ONE_MACHINE | {"spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1))}
-    return chosen
-
-
-def _is_local(properties: dict[str, str]) -> bool:
-    return bool(re.fullmatch(r"local(\[.*\])?", properties["spark.master"]))
-
-
-def _sockets_in(folder: Path) -> dict[str, str]:
-    """A Unix socket's path has at most 104 bytes, of which Spark's name for it takes 43."""
-    is_short = len(os.fsencode(folder)) <= 60
-    return {"spark.python.unix.domain.socket.dir": str(folder) if is_short else "/tmp"}
-
-
-def _for_executors(conf: SparkConf, light: bool) -> dict[str, str]:
-    chosen = {
-        "spark.executor.extraJavaOptions": " ".join([compiler_options(light), *_JAVA_OPTIONS]),
-        # Up to this many destinations, a task writes a file for each and then copies them all.
-        "spark.shuffle.sort.bypassMergeThreshold": "8",
-    }
-    # Files from --py-files reach a worker's path only after its daemon has started.
-    return chosen | _DAEMON if _CAN_FORK and not conf.get("spark.submit.pyFiles") else chosen
-
-
 def _new_session(properties: dict[str, str], light: bool) -> SparkSession:
     conf = SparkConf().setAll(list(properties.items()))
-    if not _is_local(properties):
+    if not defaults.is_local(properties):
         stop_optimising(SparkContext._gateway)  # A cluster's driver handles no rows.
-        for key, value in _for_executors(conf, light).items():
+        for key, value in defaults.for_executors(conf, light).items():
             conf.setIfMissing(key, value)
     context = SparkContext(conf=conf)
-    if _is_local(properties):
+    if defaults.is_local(properties):
         threading.Thread(target=_start_workers, args=(context,), daemon=True).start()
     scratch.claim_spark_folders(context)
     return SparkSession(context)
@@ -260,20 +192,3 @@ def _start_workers(context: Any) -> None:
     """Python workers load their libraries while Spark SQL loads its own on another core."""
     with suppress(Exception):  # The job's own first task meets any fault, and reports it.
         context.parallelize(range(context.defaultParallelism)).foreach(lambda _: id_keys)
-
-
-def _own_jvm(light: bool) -> dict[str, str]:
-    """The properties of a local JVM that this process starts."""
-    # The heap takes at most a quarter of the memory, since the Python workers hold the data.
-    heap_mb = max(1024, min((machine_memory() // 4) >> 20, 768 * (os.cpu_count() or 1)))
-    properties = {
-        "spark.driver.memory": f"{heap_mb}m",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": " ".join(
-            [compiler_options(light), *_LOCAL_JAVA_OPTIONS, *_JAVA_OPTIONS]
-        ),
-    }
-    if _CAN_FORK:
-        properties |= _DAEMON
-    return properties

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from pyspark.sql import DataFrame, SparkSession
@@ -15,7 +16,9 @@ from recsys_spark.dataset.layout import Runtime
 from recsys_spark.engine import secrets
 from recsys_spark.engine.failures import GatewayError, input_errors
 from recsys_spark.engine.files import Location
+from recsys_spark.engine.java.status import has_temporary_driver
 from recsys_spark.engine.workspace import Workspace
+from recsys_spark.errors import ConfigError
 from recsys_spark.ingest import bad_rows, clean
 from recsys_spark.ingest.meaning import interpret
 from recsys_spark.ingest.read import read_with_layout
@@ -49,7 +52,13 @@ class Request:
 
     @property
     def output(self) -> Location:
-        return Location(self.spark, self.config.dated(self.config.output))
+        output = Location(self.spark, self.config.dated(self.config.output))
+        if has_temporary_driver(self.spark) and Path(str(output)).is_relative_to(Path.cwd()):
+            raise ConfigError(
+                f"output = '{self.config.output}' is on the driver's own disk, and would vanish "
+                "with its container. Give a full URI, such as hdfs:///shop/out."
+            )
+        return output
 
 
 @dataclass(frozen=True)

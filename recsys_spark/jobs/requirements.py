@@ -3,6 +3,8 @@
 from recsys_spark.config.schema import Config, choose_model
 from recsys_spark.engine import secrets
 from recsys_spark.errors import ConfigError
+from recsys_spark.ingest.source import Source
+from recsys_spark.jobs import inputs
 from recsys_spark.tuning.search import check_kept
 
 TRAINING = ("run", "train", "evaluate", "tune")
@@ -42,3 +44,14 @@ def _check_exports(config: Config) -> None:
             raise ConfigError(f"export.{key} puts other data in a table that is exported already.")
         if export.data == "similar_items" and not config.recommend.similar_items:
             raise ConfigError(f"export.{key} needs similar items. Set recommend.similar_items.")
+
+
+def may_use_catalog(command: str, config: Config) -> bool:
+    """Whether the job names a table of Spark's catalog, or could take one from an earlier run."""
+    sources = (table for _, table in inputs.tables(config) if isinstance(table, Source))
+    return (
+        any(source.table for source in sources)
+        or any(export.in_catalog for export in config.export.values())
+        or command in ("publish", "rollback")
+        or (command in (*RESTORING, "show") and config.is_partial)
+    )

@@ -12,9 +12,9 @@ from pyspark.sql.types import DoubleType, IntegerType, StringType, StructType
 
 from recsys_spark.engine import secrets
 from recsys_spark.engine.files import Location
-from recsys_spark.errors import ConfigError, InputError
-from recsys_spark.ingest.raw_column import quoted
+from recsys_spark.errors import InputError
 from recsys_spark.ingest.readers.jdbc import POSTGRES_URL
+from recsys_spark.publish import catalog
 from recsys_spark.publish.postgres import export as postgres
 from recsys_spark.publish.postgres.connection import Destination
 from recsys_spark.publish.postgres.table import RUN_ID
@@ -33,7 +33,6 @@ from recsys_spark.settings import Settings
 
 # Where a spreadsheet would start a formula. Some locales also start a cell after a semicolon.
 _FORMULA = '(^|;)(?=[\\s"]*[-=+@\uff0d\uff1d\uff0b\uff20]|[\\t\\r\\n])'
-_TABLE_COMMENT = "Lists published by recsys-spark"
 _ID_ROLES = {USER: USER, ITEM: ITEM, SIMILAR_ITEM: ITEM, REASON_ITEM: ITEM}
 # Parameters of PostgreSQL's driver that load no class, write no file and run no SQL.
 _HARMLESS_PARAMETERS = {
@@ -48,7 +47,7 @@ _HARMLESS_PARAMETERS = {
 class Export(Settings):
     """[export.NAME]"""
 
-    format: Literal["jsonl", "csv", "postgres", "catalog"]
+    format: Literal["jsonl", "csv", "postgres", "catalog", "iceberg", "delta"]
     """Files go to exports/NAME in the run's directory. Tables change when a run is published."""
     data: Literal["recommendations", "similar_items"] = "recommendations"
     """Which of the run's tables to export."""
@@ -67,7 +66,7 @@ class Export(Settings):
 
     @model_validator(mode="after")
     def _keys_suit_the_format(self) -> Self:
-        needed = {"postgres": ["table", "url"], "catalog": ["table"]}.get(self.format, [])
+        needed = {"jsonl": [], "csv": [], "postgres": ["table", "url"]}.get(self.format, ["table"])
         for key in "table", "url", "user", "password", "run_id", "timeout_seconds":
             is_set = getattr(self, key) != type(self).model_fields[key].default
             if key in needed and not is_set:
@@ -115,6 +114,16 @@ class Export(Settings):
         """
         return self.format, self.url, self.table, self.data
 
+    @property
+    def in_catalog(self) -> bool:
+        """Whether it goes to a table that Spark's catalog names."""
+        return self.format == "catalog" or self.format in catalog.VERSIONED
+
+    @property
+    def writes_at_commit(self) -> bool:
+        """Whether `prepare` cannot stage the rows, so that the commit has them still to write."""
+        return self.format in catalog.VERSIONED
+
     def check(
         self,
         spark: SparkSession,
@@ -129,9 +138,9 @@ class Export(Settings):
         With an empty `ids`, all but the ids is checked, which needs no data.
         `reasons` says whether the lists will have the columns of `recommend.reasons`.
         """
-        if self.format == "catalog":
+        if self.in_catalog:
             assert self.table is not None
-            _check_catalog(spark, self.table)
+            catalog.check(spark, self.table, self.format)
         if self.format != "postgres":
             return
         values = {name: ids[role].select(role) for name, role in _ID_ROLES.items() if role in ids}
@@ -184,43 +193,10 @@ class Export(Settings):
         assert self.table is not None
         if self.format == "postgres":
             return postgres.replacing(self._rows(run), self._destination(), run)
-        return nullcontext(_catalog_commit(self.table, run / self.data, self._rows(run)))
+        rows = self._rows(run)
+        return nullcontext(catalog.commit_of(self.table, self.format, rows, run / self.data))
 
     def _rows(self, run: Location) -> DataFrame:
         if not (run / self.data).exists():
             raise InputError(f"The run {run} has no {self.data} to export.")
         return run.spark.read.parquet((run / self.data).literal)
-
-
-def _catalog_name(table: str) -> str:
-    return ".".join(quoted(part) for part in table.split("."))
-
-
-def _check_catalog(spark: SparkSession, table: str) -> None:
-    name = _catalog_name(table)
-    database, _, _ = table.rpartition(".")
-    if database and not spark.catalog.databaseExists(_catalog_name(database)):
-        raise ConfigError(f"The catalog has no database for the table {table}. Create it first.")
-    if (
-        spark.catalog.tableExists(name)
-        and spark.catalog.getTable(name).description != _TABLE_COMMENT
-    ):
-        raise ConfigError(f"The table {table} was not made by recsys-spark. Name a new one.")
-
-
-def _catalog_commit(table: str, folder: Location, rows: DataFrame) -> Callable[[], None]:
-    """The function that points an external table at the run's files, in one step if it can."""
-    spark = folder.spark
-    name = _catalog_name(table)
-    _check_catalog(spark, table)
-    has_same_schema = spark.catalog.tableExists(name) and spark.table(name).dtypes == rows.dtypes
-
-    def commit() -> None:
-        if has_same_schema:
-            literal = re.sub(r"(['\\])", r"\\\1", folder.uri)
-            spark.sql(f"ALTER TABLE {name} SET LOCATION '{literal}'")
-        else:
-            spark.sql(f"DROP TABLE IF EXISTS {name}")
-            spark.catalog.createTable(name, folder.uri, "parquet", rows.schema, _TABLE_COMMENT)
-
-    return commit

@@ -18,7 +18,9 @@ def switch(
     No reader sees a change until every table is ready.
     """
     folder = runs.folder_of(output, run.id)
-    tables = {each.target: each for each in exports if each.table}
+    # A commit that has the rows still to write is the likeliest to fail, so it goes first.
+    in_order = sorted(exports, key=lambda each: not each.writes_at_commit)
+    tables = {each.target: each for each in in_order if each.table}
     with ExitStack() as stack:
         commits = [stack.enter_context(each.prepare(folder)) for each in tables.values()]
         confirm_lock()
@@ -26,6 +28,7 @@ def switch(
         runs.write_json(folder / MANIFEST, run.as_json())
         for commit in commits:
             commit()
+            confirm_lock()
         (output / runs.LATEST).write_text(f"{run.id}\n")
 
 
@@ -34,7 +37,7 @@ def rollback_targets(output: Location, current: Manifest) -> list[str]:
     ids = list(current.published_before)
     # Only the next step is checked, since each check is a call to the filesystem. A run that was
     # published twice comes right after itself if the runs between have been removed.
-    while ids and (ids[-1] == current.id or not _is_complete(output, ids[-1])):
+    while ids and (ids[-1] == current.id or not runs.is_complete(runs.folder_of(output, ids[-1]))):
         ids.pop()
     return ids
 
@@ -53,10 +56,6 @@ def as_successor(output: Location, run: Manifest, current: Manifest | None) -> M
 def as_restored(output: Location, run: Manifest, current: Manifest) -> Manifest:
     """The manifest with which a rollback from `current` publishes `run` again."""
     return _as_published(run, rollback_targets(output, current)[:-1], _newest_finish(output))
-
-
-def _is_complete(output: Location, run_id: str) -> bool:
-    return (runs.folder_of(output, run_id) / MANIFEST).exists()
 
 
 def _newest_finish(output: Location) -> str:

@@ -8,7 +8,7 @@ from py4j.protocol import Py4JNetworkError
 
 from recsys_spark import ConfigError
 from recsys_spark.engine import secrets, session
-from recsys_spark.engine.startup import jvm, properties
+from recsys_spark.engine.startup import defaults, jvm, properties
 from recsys_spark.engine.startup.executors import check_executors
 from tests.processes import ROOT
 
@@ -16,7 +16,9 @@ from tests.processes import ROOT
 def test_local_conf_gives_the_jvm_of_the_command(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 4)
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 4 << 20, "SC_PAGE_SIZE": 4096}.get)
-    own = {key: value for key, value in session._own_jvm(light=False).items() if ".driver." in key}
+    own = {
+        key: value for key, value in defaults.for_own_jvm(light=False).items() if ".driver." in key
+    }
     lines = (ROOT / "conf/spark/local.conf").read_text().splitlines()
     written = dict(line.split(maxsplit=1) for line in lines if not line.startswith("#"))
     assert written == own | {"spark.master": "local[*]"}

@@ -1,6 +1,7 @@
 """The JVM's RDDs of byte arrays, and the few ways in which blocks combine them."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import cache, cached_property, lru_cache, reduce
 from typing import Any
 
@@ -61,7 +62,9 @@ class Rdds:
 
     def collect(self, rdd: Any, partitions: range, reader: Serializer) -> list[Any]:
         address = self.java_class("PythonRDD").runJob(self.context._jsc.sc(), rdd, list(partitions))
-        with _load_from_socket(address, reader) as elements:
+        stream: Any = _load_from_socket(address, reader)
+        # Spark 4.1 gives the elements themselves.
+        with stream if hasattr(stream, "__exit__") else nullcontext(stream) as elements:
             return list(elements)
 
     def in_tasks(self, function: Callable[[], Any], count: int) -> list[Any]:

@@ -20,3 +20,11 @@ def task_progress(spark: SparkSession) -> tuple[int, int] | None:
         if stage := tracker.getStageInfo(stage_id):
             return stage.numCompletedTasks, stage.numTasks
     return None
+
+
+def has_temporary_driver(spark: SparkSession) -> bool:
+    """Whether the driver runs in a container of the cluster, whose files go when the job ends."""
+    setting = spark.sparkContext.getConf().get
+    # A driver's pod runs spark-submit again, in client mode.
+    is_in_pod = setting("spark.kubernetes.submitInDriver") == "true"
+    return is_in_pod or setting("spark.submit.deployMode") == "cluster"

@@ -38,7 +38,6 @@ class Jvm:
 
     def __init__(self, background_work: Callable[[], None] | None = None) -> None:
         """`background_work` runs in a forked process, which ends with the JVM at the latest."""
-        _require_java()
         has_ended, self._still_running = os.pipe()
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD],
@@ -78,6 +77,7 @@ class Jvm:
             os.close(self._still_running)
         while not address.exists():
             if process.poll() is not None:
+                _require_java()
                 raise RuntimeError(f"Spark's JVM ended at its start, with status {process.poll()}.")
             time.sleep(0.02)
         gateway = _connect(address)
@@ -167,9 +167,13 @@ def _connect(address: Path) -> Any:
 
 
 def _require_java() -> None:
+    """A Mac has a `java` program even without Java, so only running it tells."""
     home = os.environ.get("JAVA_HOME")
-    if not shutil.which(f"{home}/bin/java" if home else "java"):
+    java = shutil.which(f"{home}/bin/java" if home else "java")
+    said = subprocess.run([java, "--version"], capture_output=True).stdout if java else b""
+    version = re.search(rb"\d+", said)
+    if not version or int(version[0]) < 17:  # Spark itself starts on none that is older.
         raise ConfigError(
-            "Java 25 is needed, and none is on PATH or under JAVA_HOME. Install it with "
+            "Java 25 is needed, and is neither on PATH nor under JAVA_HOME. Install it with "
             "'apt install openjdk-25-jre-headless' or 'brew install --cask temurin@25'."
         )

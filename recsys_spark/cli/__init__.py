@@ -1,0 +1,16 @@
+"""The command line, for `recsys-spark JOB` and for `spark-submit jobs/JOB.py` alike."""
+
+import sys
+from collections.abc import Sequence
+
+from recsys_spark.errors import ConfigError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0 done, 2 bad config or input, 3 held back by the gate, 1 anything else."""
+    try:
+        from recsys_spark.cli.command import run_command
+    except ConfigError as error:  # The engine refuses to load on this operating system.
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return run_command(arguments)
