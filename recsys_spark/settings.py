@@ -3,12 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from numbers import Integral
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from recsys_spark.errors import ConfigError
+
 MAX_K = 10_000
 K = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+def checked_k(k: Any, name: str = "k", most: int = MAX_K) -> int:
+    if not isinstance(k, Integral) or not 1 <= int(k) <= most:
+        raise ConfigError(f"{name} must be a whole number from 1 to {most:,}, not {k!r}.")
+    return int(k)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

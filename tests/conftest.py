@@ -7,7 +7,7 @@ from recsys_spark import Runtime
 from recsys_spark.engine.session import start_session
 from recsys_spark.engine.workspace import Workspace
 
-FIRST_PROCESS = "tests/algorithms/", "tests/dataset/", "tests/evaluation/", "tests/kernels/"
+FIRST_PROCESS = tuple(f"tests/{each}/" for each in ("algorithms", "dataset", "evaluation", "kernels", "online"))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 
 from recsys_spark import Dataset, Runtime, load_model
 from recsys_spark.cli import main
@@ -67,6 +68,22 @@ def test_the_sample_job_shows_named_lists_and_metrics(spark, sample, capsys):
     assert float(re.search(r"^ndcg@10 +(\S+)", said, re.MULTILINE)[1]) > 0.2
 
 
+def test_the_online_and_vector_examples_run(spark, sample):
+    model = '--set=models.m={algorithm="als", rank=4, iterations=2, regularization=0.3}'
+    job = ["run", "--interactions=out/sample/ratings.csv", model, "--set=recommend.vectors=true"]
+    assert main([*job, "--run-id=a"]) == 0
+    names = {"run": "out/runs/a"}
+    for page in "online", "serving":
+        exec("\n".join(examples(ROOT / f"docs/{page}.md", "python")), names)
+    assert len(names["cart"]) == len(names["ordered"]) == 3 and len(names["alike"]) == 4
+    assert len(set(names["best"])) == 50
+    client = TestClient(names["app"])
+    answer = client.get("/cart", params={"item": ["P007", "P012"], "k": 2}).json()
+    assert answer == names["shop"].recommend([["P007", "P012"]], 2)
+    assert client.post("/refresh").json() == {"moved": False, "run": "a"}
+
+
+@pytest.mark.slow
 def test_the_walkthrough_runs_and_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs/walkthrough.md").read_text()

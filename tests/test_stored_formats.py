@@ -57,6 +57,7 @@ def command(spark, tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_stored_runs_are_listed_judged_against_rolled_back_and_removed(command, data):
     states = [line.split()[:2] for line in command("runs").splitlines()[1:]]
     assert states == [["first", "complete"], ["second", "published"], ["regretted", "complete"]]

@@ -10,6 +10,8 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,3 +108,18 @@ def lists_table(users: np.ndarray, items: np.ndarray) -> pa.Table:
 
     row, position = (items >= 0).nonzero()
     return pa.table({"user_id": users[row], "item_id": items[row, position], "rank": position + 1})
+
+
+def time_requests(job: Job, answer: Callable[[list[int]], object]) -> None:
+    """Print a line after the first answer, and then one with the seconds of each later one."""
+    import numpy as np
+
+    first, *others = np.load(job.output / "histories.npy").tolist()
+    answer(first)
+    print(flush=True)
+    seconds = []
+    for history in others:
+        started = time.perf_counter()
+        answer(history)
+        seconds.append(time.perf_counter() - started)
+    print(json.dumps(seconds))

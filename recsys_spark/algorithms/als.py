@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,10 +13,12 @@ from recsys_spark.algorithms import factors
 from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.algorithms.item_sums import SummedItems
 from recsys_spark.algorithms.state import TrainedState
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _USUAL_RANK, _RATING_STEPS = 64, 3
 _CHECKPOINT_EVERY = 5

@@ -16,7 +16,6 @@ from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_weights
 from recsys_spark.block_scoring.item_rows import check_room, other_items
 from recsys_spark.block_scoring.products import Scorers, SparseProduct, top_k
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -26,6 +25,8 @@ from recsys_spark.scoring.baseline import Baseline
 from recsys_spark.settings import Search, Settings
 
 if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
+    from recsys_spark.ingest.frames import Frame
     from recsys_spark.model.model import Model
 
 _REASON_NEIGHBORS = 200
@@ -75,7 +76,7 @@ class Algorithm(Settings):
         """Whether it needs single events, and not only each pair's sum of them."""
         return False
 
-    def fit(self, data: Dataset) -> Model:
+    def fit(self, data: Dataset | Frame) -> Model:
         """Train on `data`. While a model is in use, fitting the same settings again is free."""
         # Fitting may validate, which needs the layers above this one.
         from recsys_spark.tuning.fitting import fit

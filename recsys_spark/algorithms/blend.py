@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from functools import partial
-from typing import Annotated, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
@@ -13,7 +13,6 @@ from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_any
 from recsys_spark.block_scoring.item_rows import other_items
 from recsys_spark.block_scoring.products import Scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.broadcast import Broadcast
@@ -22,6 +21,9 @@ from recsys_spark.scoring.blend import Cascade, MeanRating, RankFusion
 from recsys_spark.scoring.fusion import Points
 from recsys_spark.scoring.protocol import Scorer
 from recsys_spark.settings import suggest
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 Method = Literal["reciprocal_rank", "rank", "score", "interleave", "mean", "cascade", "neighbors"]
 HoldoutKind = Literal["random", "last", "time"]

@@ -1,23 +1,32 @@
 """A user's own items again, by how often, how lately and how regularly they took each."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from recsys_spark.algorithms.base import Algorithm
 from recsys_spark.algorithms.similarity import shared_users
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_nothing
 from recsys_spark.block_scoring.products import Scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.events import Baskets
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.sums import summed
 from recsys_spark.kernels import arrays
-from recsys_spark.scoring.repeats import RepeatFormula, item_habits, own_plus_popular, repeat_sums
+from recsys_spark.scoring.repeats import (
+    RepeatFormula,
+    below_identity,
+    item_habits,
+    own_plus_popular,
+    repeat_sums,
+)
 from recsys_spark.scoring.sparse import SparseScorer
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _HALF_LIFE_DAYS, _HALF_LIFE_BASKETS = 60.0, 12.0
 
@@ -59,11 +68,13 @@ class BuyAgain(Algorithm):
     def scorer(self, state: TrainedState, data: Dataset, users: UserBlocks) -> Scorers:
         formula = RepeatFormula(state.facts["half_life"], self.shrinkage, self.rhythm)
 
-        def scorer(baskets: Baskets, habits: np.ndarray) -> SparseScorer:
+        def scorer(baskets: Baskets, habits: np.ndarray, popular: csr_array) -> SparseScorer:
             own = formula.scores(baskets, habits[:, :3])
-            return own_plus_popular(own, formula.shrinkage * habits[:, 3], arrays.lengths(own) > 0)
+            return own_plus_popular(own, arrays.lengths(own) > 0, popular)
 
-        return users.baskets.map(scorer, state.matrices["habits"].everywhere(data.numbers.count))
+        habits = state.matrices["habits"].everywhere(data.numbers.count)
+        popular = habits.map(lambda each: below_identity(formula.shrinkage * each[:, 3]))
+        return users.baskets.map(scorer, habits, popular)
 
     def item_scorer(self, state: TrainedState, data: Dataset, recompute: bool = False) -> Scorers:
         return shared_users(data, self.seed)

@@ -1,18 +1,21 @@
 """Spherical k-means over users' histories (Dhillon and Modha 2001), by the sparse join."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.algorithms.factors import random_items
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.arrays import lengths, unit_rows
 from recsys_spark.kernels.objective import Objective
 from recsys_spark.kernels.weighting import inverse, ones
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _PASSES = 8
 

@@ -1,7 +1,7 @@
 """Items whose features resemble what the user likes: Lops, de Gemmis and Semeraro 2011."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,6 @@ from recsys_spark.algorithms.similarity import ItemWeights
 from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
 from recsys_spark.block_scoring.explainers import Explainer
 from recsys_spark.block_scoring.products import Scorers, SparseProduct
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.feature_matrices import describe
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
@@ -28,6 +27,9 @@ from recsys_spark.scoring.protocol import Scorer
 from recsys_spark.scoring.sparse import SparsePairScorer
 from recsys_spark.settings import Search
 from recsys_spark.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 MAX_FEATURES = 2_000_000
 _CANDIDATES = 100
@@ -69,9 +71,11 @@ class Content(ItemWeights):
             data.workspace.note("content found no features. Name some in [items], such as `text`.")
         state.arrays, state.facts["features"] = vocabulary.to_arrays("item"), len(vocabulary.keys)
         self._learn(state, data, described.matrix(vocabulary))
+        self._limit_profiles(state, data)
 
     def fold_in_items(self, state: TrainedState, data: Dataset) -> None:
         """Encode the items that had no features with the saved vocabulary, and compare again."""
+        self._limit_profiles(state, data)  # Format 1 has no such fact.
         if state.trained.all() or data.items is None:
             return
         today = describe(data).matrix(Vocabulary.from_arrays(state.arrays, "item"))
@@ -84,9 +88,9 @@ class Content(ItemWeights):
     def scorer(self, state: TrainedState, data: Dataset, users: UserBlocks) -> Scorers:
         if self.method == "neighbors":
             return super().scorer(state, data, users)
+        rows, limit = self._profiles(state, users).cache(), state.facts["profile_postings"]
         features = state.matrices["features"]
-        rows = features.join(users.opinion, partial(profiles.profiles, keep=self.profile_features))
-        return self._search({}, rows.cache(), features, ScoreFormula(), _CANDIDATES)
+        return self._search({}, rows, features, ScoreFormula(), _CANDIDATES, limit=limit)
 
     def item_scorer(self, state: TrainedState, data: Dataset, recompute: bool = False) -> Scorers:
         if NEIGHBORS in state.matrices and not recompute:
@@ -97,6 +101,26 @@ class Content(ItemWeights):
         if self.method == "neighbors":
             return super().explainer(state, data, users)
         return self.by_similarity(state, data, users.opinion)
+
+    def _profiles(self, state: TrainedState, users: UserBlocks) -> Blocks[csr_array]:
+        strongest = partial(profiles.profiles, keep=self.profile_features)
+        return state.matrices["features"].join(users.opinion, strongest)
+
+    def _limit_profiles(self, state: TrainedState, data: Dataset) -> None:
+        """The limit is fixed for everyone, so that a list does not depend on who else is served."""
+        if self.method == "profile" and "profile_postings" not in state.facts:
+            rows = self._profiles(state, self.view(data.everyone))
+            state.facts["profile_postings"] = self._limit(rows, state.matrices["features"])
+
+    def _limit(self, rows: Blocks[csr_array], items: RowBlockMatrix) -> int:
+        """`max_postings`, or what suits a comparison of these rows with the items."""
+        if self.max_postings:
+            return self.max_postings
+        sums = rows.map(lambda m: np.append(arrays.column_sums(m), m.shape[0]).astype(np.float32))
+        queries, (count,) = np.split(sums.reduce(np.add), [-1])
+        return int(
+            heuristics.content_max_postings(queries, items.total(profiles.holders), int(count))
+        )
 
     def _learn(self, state: TrainedState, data: Dataset, parts: Blocks[csr_array]) -> None:
         parts = parts.cache()
@@ -139,6 +163,7 @@ class Content(ItemWeights):
         formula: ScoreFormula,
         depth: int,
         statistic: profiles.Statistic | None = None,
+        limit: int | None = None,
     ) -> Scorers:
         """Compare `rows` with all items.
 
@@ -148,10 +173,7 @@ class Content(ItemWeights):
         statistic = statistic or (
             squares if formula.form == FormulaKind.DISTANCE else profiles.inverse_norms
         )
-        sums = rows.map(lambda m: np.append(arrays.column_sums(m), m.shape[0]).astype(np.float32))
-        queries, (count,) = np.split(sums.reduce(np.add), [-1])
-        holders = items.total(lambda matrix: arrays.column_sums(matrix).astype(np.float32))
-        limit = self.max_postings or heuristics.content_max_postings(queries, holders, int(count))
+        limit, holders = limit or self._limit(rows, items), items.total(profiles.holders)
         postings = items.flip(holders)
         stats = rows.map(statistic), items.map(statistic, size=8 * int(items.bounds[-1]))
         if limit >= holders.max():

@@ -1,7 +1,7 @@
 """A linear model of each item on all the others, in closed form: Steck 2019."""
 
 import logging
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,11 +11,13 @@ from recsys_spark.algorithms import gram
 from recsys_spark.algorithms.base import Neighbors
 from recsys_spark.algorithms.similarity import ClippedItemWeights
 from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
-from recsys_spark.dataset.dataset import Dataset
-from recsys_spark.engine.capacity import machine_memory
+from recsys_spark.engine.machine import machine_memory
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.inverse import regression_weights
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 MAX_ITEMS = 50_000
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,7 +13,6 @@ from recsys_spark.algorithms.recency import HistoryModel
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_fold_in
 from recsys_spark.block_scoring.products import Scorers, dense_scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -21,6 +20,9 @@ from recsys_spark.kernels.arrays import unit_rows, where
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.objective import CONVERGED, Objective, gram
 from recsys_spark.kernels.reasons import FoldIn
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 FACTORS = "factors"
 # An item gets no reason if under this share of its vector is outside the popularity factor.
@@ -94,9 +96,12 @@ def fold_in(
 ) -> Blocks[np.ndarray]:
     """The vectors of the rows of `pairs`, which are users or items, given those of its columns."""
     square = other_side.total(gram)
+    prepared = objective.prepare(square, users=users)
 
     def solve(block: csr_array, vectors: np.ndarray) -> np.ndarray:
-        return objective.solve(block, vectors, None, square, users=users, steps=CONVERGED)
+        return objective.improve(
+            block, vectors, None, square, users=users, steps=CONVERGED, prepared=prepared
+        )[0]
 
     return other_side.join(pairs, solve)
 

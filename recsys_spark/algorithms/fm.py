@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from operator import attrgetter
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,6 @@ from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.algorithms.factors import FACTORS
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.products import Scorers, dense_scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -25,6 +24,9 @@ from recsys_spark.kernels import arrays, gibbs
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.kernels.reasons import FoldIn
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _SIDES = "user", "item"
 _MOST_COLUMNS = 2048  # Of all the samples of an item's vector together.

@@ -1,11 +1,12 @@
 """The features that a factorization machine sees: the side tables', and a summary of histories."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.algorithms.svd import decompose
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.feature_matrices import describe
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
@@ -13,6 +14,9 @@ from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels import arrays, gibbs
 from recsys_spark.kernels.weighting import inverse, ones
 from recsys_spark.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 MAX_FEATURES = 2000
 """Each side keeps this many of its commonest features, since the driver regresses on them."""

@@ -1,12 +1,16 @@
 """Dense products over the most popular items, for the linear models that the driver solves."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.arrays import csr, starts_of
 from recsys_spark.kernels.inverse import dense_product
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _PART_BYTES = 32 << 20
 

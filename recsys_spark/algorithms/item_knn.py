@@ -1,6 +1,6 @@
 """Item neighbours: Sarwar et al. 2001 to rank, Koren 2010 for ratings."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,6 @@ from recsys_spark.algorithms.similarity import ItemWeights, Neighborhood
 from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_weights
 from recsys_spark.block_scoring.products import Scorers, SparseProduct
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -20,6 +19,9 @@ from recsys_spark.kernels.arrays import column_sums
 from recsys_spark.kernels.formula import FormulaKind, ScoreFormula
 from recsys_spark.kernels.weighting import shorten_rows
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 
 class ItemKNN(Neighborhood, ItemWeights):

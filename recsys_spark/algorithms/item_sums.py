@@ -7,11 +7,11 @@ spreads its work over all blocks. Both give the same vector, up to rounding.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.broadcast import Broadcast
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -19,6 +19,9 @@ from recsys_spark.engine.sums import summed
 from recsys_spark.kernels.arrays import where
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.kernels.solve_by_sums import curvatures, descend, error_sums
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 
 @dataclass

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql.types import FloatType, IntegerType, StructType
 from scipy.sparse import csr_array
 
 from recsys_spark import heuristics
 from recsys_spark.algorithms import factors
 from recsys_spark.algorithms.als import LeastSquares
 from recsys_spark.algorithms.state import TrainedState
-from recsys_spark.dataset.dataset import Dataset
-from recsys_spark.engine.frames import from_frame, to_frame
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.arrays import per_entry, with_values
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 
 class MLlibALS(LeastSquares):
@@ -28,7 +29,11 @@ class MLlibALS(LeastSquares):
         return True
 
     def train(self, state: TrainedState, data: Dataset) -> None:
-        from pyspark.ml.recommendation import ALS as Estimator  # Slow to import.
+        # Scoring without Spark loads this module too.
+        from pyspark.ml.recommendation import ALS as Estimator
+        from pyspark.sql.types import FloatType, IntegerType, StructType
+
+        from recsys_spark.engine.frames import from_frame, to_frame
 
         objective, matrix, stats = self.objective(data), self.matrix(data.everyone), data.stats
         # MLlib has only a penalty per entry, so that stands in for the constant one too.

@@ -1,7 +1,7 @@
 """What follows a user's latest items, from how often one item comes shortly after another."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,6 @@ from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
 from recsys_spark.algorithms.svd import decompose
 from recsys_spark.block_scoring.explainers import Explainer
 from recsys_spark.block_scoring.products import Scorers, SparseProduct, dense_scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.events import Baskets
 from recsys_spark.dataset.transitions import newest_scaled, sums_around
 from recsys_spark.dataset.user_blocks import UserBlocks
@@ -25,6 +24,9 @@ from recsys_spark.kernels.arrays import starts_of
 from recsys_spark.kernels.inverse import ridge_weights
 from recsys_spark.kernels.weighting import signed_power
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _SOURCES = "sources"
 # Added to each item's count of users, so that one chance transition makes no strong neighbour.

@@ -1,7 +1,7 @@
 """What many users have, or rate well: overall, or within groups of users or of items."""
 
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -13,7 +13,6 @@ from recsys_spark.algorithms.similarity import shared_users
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_nothing
 from recsys_spark.block_scoring.products import Scorers, SparseProduct, dense_scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.feature_matrices import describe
 from recsys_spark.dataset.popularity import PopularityWeights
 from recsys_spark.dataset.user_blocks import UserBlocks
@@ -25,6 +24,9 @@ from recsys_spark.kernels.weighting import inverse, ones, shorten_rows
 from recsys_spark.schema import ITEM, TIMESTAMP, USER
 from recsys_spark.settings import Search
 from recsys_spark.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 
 class Popularity(Algorithm):

@@ -1,7 +1,7 @@
 """Candidates from several models, ordered by boosted trees where those beat the models' blend."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, InstanceOf, model_validator
 from scipy.sparse import csr_array
@@ -13,15 +13,17 @@ from recsys_spark.algorithms.defaults import default_members
 from recsys_spark.algorithms.recency import ACTIVITY, HistoryModel, record_activity
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.products import Scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.feature_matrices import field_matrices
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.candidate_filter import CandidateFilter
 from recsys_spark.kernels.trees import Trees
-from recsys_spark.scoring.features import PairFeatures
+from recsys_spark.scoring.features import ItemField, PairFeatures
 from recsys_spark.scoring.ranker import TreeModel, TreeRanking
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 # Where there is order, each member also scores these short views of the history, by half-life.
 _VIEWS = {"on the latest baskets": 1.5, "on the last basket": 0.1}
@@ -121,7 +123,7 @@ class Ranker(Blend):
 
         count = data.numbers.count
         item_fields = {
-            name: state.matrices[f"field{number}"].everywhere(count)
+            name: state.matrices[f"field{number}"].everywhere(count).map(ItemField.of)
             for number, name in enumerate(state.facts["item_fields"])
         }
         features = _by_name(scorers, data).map(

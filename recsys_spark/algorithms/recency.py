@@ -1,6 +1,6 @@
 """Recency for any model that scores from a history: decay along the history, and item trends."""
 
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,12 +10,14 @@ from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.products import Scorers
 from recsys_spark.dataset.activity import item_activity
 from recsys_spark.dataset.activity_columns import ACTIVITY_COLUMNS
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.events import ORDER
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.errors import InputError
 from recsys_spark.scoring.trend import Boosted
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 ACTIVITY = "activity"
 """The name of the matrix of items by `ACTIVITY_COLUMNS`."""

@@ -1,11 +1,11 @@
 """Runs the rounds of stratified SGD on Spark: users stay in their stratum, and items travel."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.engine.shuffled_join import by_sender
@@ -13,6 +13,9 @@ from recsys_spark.kernels.arrays import lengths, stack
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.sgd import Side
 from recsys_spark.kernels.strata import Cell, Schedule, Stratum, averaged
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _CHECKPOINT_EVERY = 8
 _START_SIZE = 0.3

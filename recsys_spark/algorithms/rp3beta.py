@@ -1,6 +1,6 @@
 """A three-step random walk that discounts popular items: Paudel et al. 2017."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 from scipy.sparse import csr_array
@@ -10,11 +10,13 @@ from recsys_spark.algorithms.base import Neighbors, nearest
 from recsys_spark.algorithms.similarity import MAX_POSTINGS, ClippedItemWeights, capped
 from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
 from recsys_spark.block_scoring.products import Scorers, SparseProduct
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.arrays import row_sums, scaled_rows
 from recsys_spark.kernels.weighting import inverse
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 
 class RP3beta(ClippedItemWeights):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.block_scoring.products import SparseProduct
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.feature_matrices import describe
 from recsys_spark.dataset.popularity import PopularityWeights
 from recsys_spark.dataset.user_blocks import UserBlocks
@@ -19,6 +19,9 @@ from recsys_spark.kernels.candidate_filter import CandidateFilter
 from recsys_spark.kernels.formula import ScoreFormula
 from recsys_spark.kernels.weighting import ones
 from recsys_spark.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 MAX_GROUPS = 2000
 """The most segments or categories. The commonest are kept."""

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -12,12 +12,14 @@ from recsys_spark.algorithms import factors
 from recsys_spark.algorithms.base import Iterations, Rank
 from recsys_spark.algorithms.rounds import Rounds
 from recsys_spark.algorithms.state import TrainedState
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.kernels.strata import Schedule
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _DIVERGED = 1e3
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +14,6 @@ from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_weights
 from recsys_spark.block_scoring.item_rows import each_item
 from recsys_spark.block_scoring.products import Scorers, SparseProduct
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -23,6 +22,9 @@ from recsys_spark.kernels.arrays import lengths, values_at, where, with_values
 from recsys_spark.kernels.formula import FormulaKind, ScoreFormula
 from recsys_spark.kernels.weighting import Weigher, Weighting, inverse, ones, shorten_rows, squares
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 Name = Literal[
     "cosine", "pearson", "pearson_baseline", "adjusted_cosine", "jaccard", "euclidean", "lift"

@@ -3,7 +3,7 @@
 import logging
 import operator
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,6 @@ from recsys_spark.algorithms.factors import FACTORS
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.explainers import Explainer, by_fold_in
 from recsys_spark.block_scoring.products import Scorers, dense_scorers
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
@@ -25,6 +24,9 @@ from recsys_spark.kernels.objective import Objective, gram
 from recsys_spark.kernels.reasons import FoldIn
 from recsys_spark.kernels.weighting import inverse
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _DISCOUNTS = "discounts"
 _AUTOMATIC_RANK, _SPARE = 128, 16

@@ -1,6 +1,6 @@
 """User neighbours: Resnick et al. 1994."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,6 @@ from recsys_spark.algorithms.similarity import Neighborhood, capped, shared_user
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.block_scoring.explainers import Explainer
 from recsys_spark.block_scoring.products import Scorers, SparseProduct
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.kernels import arrays
@@ -20,6 +19,9 @@ from recsys_spark.kernels.candidate_filter import CandidateFilter
 from recsys_spark.kernels.formula import FormulaKind, ScoreFormula
 from recsys_spark.kernels.hashing import mix
 from recsys_spark.settings import Search
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 
 class UserKNN(Neighborhood):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.kernels.arrays import identity_rows
 from recsys_spark.kernels.candidate_filter import CandidateFilter, ItemRules
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _BYTES_PER_PLACE = 48
 

@@ -1,7 +1,6 @@
 """Makes a scorer for each block, by delivering to it the part of a matrix that it needs."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.arrays import Tile
 from recsys_spark.kernels.candidate_filter import CandidateFilter
+from recsys_spark.kernels.dense import ItemVectors
 from recsys_spark.kernels.formula import ScoreFormula
+from recsys_spark.kernels.jit import floats
 from recsys_spark.kernels.lists import RankedLists
 from recsys_spark.scoring.dense import DenseScorer
 from recsys_spark.scoring.protocol import Scorer
@@ -30,9 +31,8 @@ def dense_scorers(rows: Blocks[np.ndarray], items: RowBlockMatrix) -> Scorers:
 
     A row whose vector is zero gets no list from the model, so its user gets the fallback.
     """
-    return rows.map(partial(np.asarray, dtype=np.float32)).map(
-        DenseScorer, items.ranges(rows.count)
-    )
+    tiles = items.ranges(rows.count).map(lambda ranges: [ItemVectors(*each) for each in ranges])
+    return rows.map(lambda vectors, tiles: DenseScorer(floats(vectors), tiles), tiles)
 
 
 @dataclass

@@ -3,14 +3,22 @@
 import sys
 from collections.abc import Sequence
 
+from recsys_spark.cli.arguments import build_parser
 from recsys_spark.errors import ConfigError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 done, 2 bad config or input, 3 held back by the gate, 1 anything else."""
+    options = build_parser().parse_args(arguments)
+    # Each of these two takes long to import, and the first often makes the second needless.
+    if options.command == "show":
+        from recsys_spark.cli.quick_look import show_stored
+
+        if show_stored(options):
+            return 0
     try:
         from recsys_spark.cli.command import run_command
     except ConfigError as error:  # The engine refuses to load on this operating system.
         print(f"error: {error}", file=sys.stderr)
         return 2
-    return run_command(arguments)
+    return run_command(options)

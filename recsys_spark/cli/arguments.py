@@ -1,44 +1,16 @@
 """The commands, their options and their help."""
 
 import argparse
-from collections.abc import Callable
-from typing import Any
 
 from recsys_spark import __version__
-from recsys_spark.cli import reference
-from recsys_spark.config.loading import load_config, parse_override
-from recsys_spark.config.schema import Config
-from recsys_spark.jobs.check import check
-from recsys_spark.jobs.evaluate import evaluate
-from recsys_spark.jobs.predict import predict
-from recsys_spark.jobs.publish import publish, rollback
-from recsys_spark.jobs.recommend import recommend
-from recsys_spark.jobs.requirements import RESTORING, TRAINING
-from recsys_spark.jobs.run import run
-from recsys_spark.jobs.runs import list_runs
-from recsys_spark.jobs.show import show
-from recsys_spark.jobs.train import train
-from recsys_spark.jobs.tune import tune
-
-COMMANDS: dict[str, Callable[..., Any]] = {
-    "run": run,
-    "train": train,
-    "evaluate": evaluate,
-    "tune": tune,
-    "recommend": recommend,
-    "predict": predict,
-    "check": check,
-    "show": show,
-    "runs": list_runs,
-    "publish": publish,
-    "rollback": rollback,
-}
-"""Each function's docstring is its command's help."""
+from recsys_spark.jobs.commands import PURPOSES, RESTORING, TRAINING
 
 
 class _CommandParser(argparse.ArgumentParser):
     def format_help(self) -> str:
         """The keys' descriptions are read from the source, so only when help is asked for."""
+        from recsys_spark.cli import reference
+
         return f"{super().format_help()}\n{reference.for_job(self.prog.split()[-1])}\n"
 
 
@@ -53,22 +25,10 @@ def build_parser() -> argparse.ArgumentParser:
         dest="command", required=True, metavar="JOB", parser_class=_CommandParser
     )
     parser.set_defaults(interactions=None, as_of=None, run_id=None, force=False)
-    for name, function in COMMANDS.items():
-        purpose = function.__doc__
+    for name, purpose in PURPOSES.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         _add_options(name, command)
     return parser
-
-
-def config_from(options: argparse.Namespace) -> Config:
-    """The config file, overridden by the options that stand for one key, and then by `--set`."""
-    shortcuts = {
-        "interactions.path": options.interactions,
-        "output": options.output,
-        "signal.as_of": options.as_of,
-    }
-    overrides = [(key, value) for key, value in shortcuts.items() if value is not None]
-    return load_config(options.config, overrides + [parse_override(each) for each in options.set])
 
 
 def _add_options(name: str, command: argparse.ArgumentParser) -> None:
@@ -92,6 +52,7 @@ def _add_options(name: str, command: argparse.ArgumentParser) -> None:
         add("--run", metavar="ID", required=True, help="the run to publish")
     if name == "show":
         add("--run", metavar="DIR", help="by default the published run")
+        add("--reasons", action="store_true", help="work out reasons that the run has not stored")
         subject = command.add_mutually_exclusive_group(required=True)
         subject.add_argument("--user", metavar="ID")
         subject.add_argument("--item", metavar="ID")

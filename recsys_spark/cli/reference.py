@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 from recsys_spark.algorithms import ALGORITHMS, Algorithm
 from recsys_spark.config.schema import Config
 from recsys_spark.ingest.source import Source
-from recsys_spark.jobs.requirements import RESTORING, TRAINING
+from recsys_spark.jobs.commands import RESTORING, TRAINING
 from recsys_spark.settings import Settings
 
 
@@ -74,6 +74,7 @@ def _uses(job: str, table: str) -> bool:
         "models": {*TRAINING, "check"},
         "evaluate": {*TRAINING, "check"} - {"train"},
         "recommend": {"run", "recommend", "show", "check"},
+        "audiences": {"run", "recommend", "check"},
         "predict": {"predict", "check"},
         "gate": {"run", "train", "recommend"},
         "export": {"run", "recommend", "publish", "rollback"},

@@ -1,5 +1,6 @@
 """How a job ended, as an exit status and as a file for a scheduler that cannot see that."""
 
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -58,20 +59,30 @@ class StatusFile:
     def __init__(self, path: str | None) -> None:
         self._path = path
         self._file: Location | None = None
+        self.properties: dict[str, str] = {}
+        """The config's Spark properties once they are known. They may hold the path's login."""
 
     @contextmanager
     def running(self, spark: SparkSession) -> Iterator[None]:
         """Replaces any earlier attempt's status at once, and records an error of the block."""
         self._file = Location(spark, self._path) if self._path else None
-        self.write(Status("running", exit_status=1))  # This is what a killed job leaves.
+        self._write(Status("running", exit_status=1))  # This is what a killed job leaves.
         try:
             yield
         except (Exception, KeyboardInterrupt) as error:
-            with suppress(ConfigError):  # The first failure is the one to report.
-                self.write(Status.of_error(error))
+            self.end(Status.of_error(error))
             raise
 
-    def write(self, status: Status) -> None:
+    def end(self, status: Status) -> None:
+        """A failure to write it changes nothing about how the job has ended."""
+        with suppress(ConfigError):
+            return self._write(status)
+        try:
+            self._write(status)
+        except ConfigError as error:
+            print(masked(str(error)), file=sys.stderr)
+
+    def _write(self, status: Status) -> None:
         try:
             if self._file:
                 write_json(self._file, asdict(status))
@@ -79,7 +90,7 @@ class StatusFile:
             raise ConfigError(f"Cannot write {self._file}: {unwrapped(error)}") from None
 
     def write_early_failure(self, status: Status) -> None:
-        """If the job failed before Spark started, start it without the config, just for this."""
+        """If the job failed before Spark started, start it just for this."""
         if self._path and not self._file:
-            with suppress(Exception), job_session({}, light=True) as spark:
+            with suppress(Exception), job_session(self.properties, light=True) as spark:
                 write_json(Location(spark, self._path), asdict(status))

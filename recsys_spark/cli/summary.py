@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from recsys_spark.cli.terminal import printable
 from recsys_spark.evaluation.metrics import ERRORS
 from recsys_spark.evaluation.segments import REPEAT_SEGMENTS
 from recsys_spark.jobs import inputs
@@ -24,7 +25,7 @@ def summary(outcome: Outcome) -> list[str]:
         lines += _tuning(outcome)
     for user_id, titles in outcome.examples:
         lines += [f"For user {user_id}:", *(f"{n:4}. {title}" for n, title in titles.items()), ""]
-    lines += _counts(run.counts)
+    lines += _counts(run.counts, run.config["recommend"].get("lists", True))
     if not run.models_from:
         lines += [choice.sentence for choice in ranker_choices(run.models)]
     if run.live_accuracy:
@@ -37,11 +38,6 @@ def summary(outcome: Outcome) -> list[str]:
     if run.evaluation:
         lines.append(f"Report: {outcome.folder}/{REPORT}")
     return printable(lines) + [f"Note: {note}" for note in run.notes]
-
-
-def printable(lines: list[str]) -> list[str]:
-    """The lines without control characters, so that text from the data cannot steer a terminal."""
-    return ["".join(c if c.isprintable() else " " for c in line) for line in lines]
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -100,12 +96,13 @@ def _tuning(outcome: Outcome) -> list[str]:
     return [split, *aligned(rows), f"Best settings: {outcome.folder}/{BEST_CONFIG}", ""]
 
 
-def _counts(counts: Counts) -> list[str]:
+def _counts(counts: Counts, for_users: bool) -> list[str]:
     lines = [f"{counts.rows:,} rows: {counts.users:,} users, {counts.items:,} items."]
     lines += _skipped(counts.rows_without_id, "rows")
     lines += _skipped(counts.pairs_without_id, "pairs")
     if counts.recommendations is not None:
-        served = f"{counts.recommendations:,} recommendations for {counts.users_served:,} users"
+        rows, owners = ("recommendations", "users") if for_users else ("similar items", "items")
+        served = f"{counts.recommendations:,} {rows} for {counts.users_served:,} {owners}"
         if counts.fallback_rows:
             served += f"; popularity filled in {counts.fallback_rows:,}"
             served += f", with {counts.fallback_users:,} whole lists"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 from pyspark.sql import DataFrame
@@ -23,13 +23,22 @@ from recsys_spark.publish.exports import Export
 from recsys_spark.publish.gate import Gate
 from recsys_spark.publish.retention import Retention
 from recsys_spark.publish.secrets import hide_secrets
+from recsys_spark.serving.audiences import MAX_USERS
 from recsys_spark.serving.rules import Rules
 from recsys_spark.settings import MAX_K, K, Settings, suggest
 from recsys_spark.tuning.search import Tune
 
 _DATE = r"\{date(?::([^{}]+))?\}"
 # The keys of [recommend] that are inherited. The others, such as `users`, are for one job only.
-_INHERITED_KEYS = {*Rules.model_fields, "model", "k", "similar_items", "reasons"}
+_INHERITED_KEYS = {
+    *Rules.model_fields,
+    "model",
+    "k",
+    "similar_items",
+    "reasons",
+    "lists",
+    "vectors",
+}
 
 
 class SideTable(Source, Fields):
@@ -58,14 +67,36 @@ class Recommend(Rules):
     """Whether to move LATEST. By default it moves unless `users` picks a subset."""
     similar_items: int = Field(0, ge=0, le=MAX_K)
     """Also write this many similar items for each item."""
+    lists: bool = True
+    """With false, users get no lists, as for "bought together". The similar items are then what is
+    published, and popular items complete their short lists."""
+    vectors: bool = False
+    """Also write a factor model's item_vectors and user_vectors."""
     reasons: bool = False
     """Add the columns reason_model and reason_item_id."""
     show: int = Field(0, ge=0, le=100)
     """Print the lists of this many users in the summary."""
 
+    @model_validator(mode="after")
+    def _has_something_to_publish(self) -> Self:
+        if not (self.lists or self.similar_items):
+            raise ValueError("with lists = false, set `similar_items`.")
+        if not self.lists and (self.users is not None or self.show or self.reasons):
+            raise ValueError("`users`, `show` and `reasons` do not go with lists = false.")
+        return self
+
     @property
     def publishes(self) -> bool:
         return self.users is None if self.publish is None else self.publish
+
+
+class Audiences(Settings):
+    items: str | Source | list[str]
+    """The items to find users for: a table, or a list of ids."""
+    n: int = Field(100, ge=1, le=MAX_USERS)
+    """The most users for each item."""
+    opt_out: str | Source | None = None
+    """A table of the users who are in no audience."""
 
 
 class Predict(Settings):
@@ -86,6 +117,7 @@ class Config(Settings):
     signal: Signal = Signal()
     models: dict[str, Annotated[Algorithm, BeforeValidator(from_settings)]]
     recommend: Recommend = Recommend()
+    audiences: Audiences | None = None
     predict: Predict = Predict()
     evaluate: Evaluate | None = None
     tune: Tune = Tune()

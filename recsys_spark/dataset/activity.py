@@ -1,14 +1,17 @@
 """How each item is doing: its popularity now and before, its age, and how often it is repeated."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recsys_spark.dataset.activity_columns import ACTIVITY_COLUMNS, activity_columns, activity_sums
-from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.events import Baskets
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.kernels.arrays import by_block, per_entry
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 # As multiples of `Dataset.trend_days`: for the short, the usual and the long view of a trend.
 _HALF_LIVES = 0.2, 1.0, 4.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,6 +15,7 @@ from pyspark.sql.types import StringType, StructType
 from scipy.sparse import csr_array
 
 from recsys_spark import heuristics
+from recsys_spark.dataset.catalogue import FeatureTable, ItemCatalogue
 from recsys_spark.dataset.history import FeedbackTransform, History
 from recsys_spark.dataset.layout import ROW_WORK, Runtime
 from recsys_spark.dataset.loading import load
@@ -22,25 +23,29 @@ from recsys_spark.dataset.period import DAY
 from recsys_spark.dataset.popularity import PopularityWeights
 from recsys_spark.dataset.routing import scatter
 from recsys_spark.dataset.rows import UserRows, find
+from recsys_spark.dataset.side_tables import feature_table
 from recsys_spark.dataset.signal import Signal
 from recsys_spark.dataset.stats import DatasetStats
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
-from recsys_spark.engine.broadcast import Broadcast
 from recsys_spark.engine.frames import to_frame
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import clean
+from recsys_spark.ingest.columns import mapping
 from recsys_spark.ingest.features import Tables, as_features
+from recsys_spark.ingest.frames import Frame, as_frame, of_ids
+from recsys_spark.ingest.source import Source
 from recsys_spark.kernels.arrays import balanced_bounds, csr, starts_of
 from recsys_spark.schema import ITEM, USER
 
 
-class Dataset:
+class Dataset(ItemCatalogue):
     """A snapshot of `interactions`, with optional tables of `items` and `users`.
 
     Each of those two is a DataFrame, a `Features`, or a list of them. The first has every id.
+    `columns` names the column of any role whose header is not a usual one.
     The data set holds caches and scratch files until `close`, the end of a `with` block, or exit.
     With `keep_events` off it takes less room, but models see neither order nor repeats.
 
@@ -50,23 +55,29 @@ class Dataset:
 
     def __init__(
         self,
-        interactions: DataFrame,
+        interactions: Frame,
         *,
+        columns: dict[str, str] | None = None,
         items: Tables | None = None,
         users: Tables | None = None,
         signal: Signal | None = None,
         runtime: Runtime | None = None,
         keep_events: bool = True,
     ) -> None:
+        interactions = as_frame(interactions)
+        if columns:
+            interactions = mapping.with_roles(
+                interactions, Source(table="-", columns=columns), False
+            )
         self._keep_events = keep_events
         self._runtime = runtime = runtime or Runtime()
         self.workspace = Workspace(interactions.sparkSession, runtime.scratch, runtime.broadcast_mb)
         self._interactions = clean.interactions(interactions)
         self.id_types = {role: self._interactions.schema[role].dataType for role in (USER, ITEM)}
-        self.id_headers = clean.id_headers(interactions)
-        """What the interactions call their ids. Another table's key may go by the same header."""
+        self.headers = clean.headers(self._interactions)
+        """What the interactions call each role. Another table's key may go by the same header."""
         self.features = {
-            role: [t.keyed(role, self.conform, self.id_headers[role]) for t in as_features(tables)]
+            role: [t.keyed(role, self.conform, self.headers[role]) for t in as_features(tables)]
             for role, tables in ((ITEM, items), (USER, users))
         }
         self.items = self.features[ITEM][0].frame if self.features[ITEM] else None
@@ -120,10 +131,6 @@ class Dataset:
         return self.stats.users
 
     @property
-    def n_items(self) -> int:
-        return len(self.catalogue.value)
-
-    @property
     def counts(self) -> dict[str, int]:
         return {
             "rows": self.rows,
@@ -145,8 +152,8 @@ class Dataset:
         """How the fallback counts a pair: recent and well-liked ones count most."""
         return PopularityWeights(self.trend_days, by_liking=True)
 
-    def broadcast[T](self, value: T) -> Broadcast[T]:
-        return Broadcast(self.workspace, value)
+    def feature_tables(self, role: str) -> list[FeatureTable]:
+        return [feature_table(self, table, role) for table in self.features[role]]
 
     def has_categories(self, role: str) -> bool:
         return any(table.fields.categories or table.fields.flags for table in self.features[role])
@@ -159,14 +166,6 @@ class Dataset:
         return RowBlockMatrix(
             parts, self.user_bounds, size or 8 * (self.stats.pairs + self.n_users)
         )
-
-    def item_matrix(self, rows: np.ndarray) -> RowBlockMatrix:
-        """A matrix with a row per item, from an array on the driver."""
-        return RowBlockMatrix.of(self.workspace, rows.astype(np.float32), self.item_bounds)
-
-    def per_item(self, values: np.ndarray) -> Blocks[np.ndarray]:
-        """A number for each item, cut into the item blocks."""
-        return RowBlockMatrix.of(self.workspace, values, self.item_bounds).parts
 
     def user_frame(self, users: UserBlocks) -> DataFrame:
         """A lazy DataFrame with the `user_id` of each of these users."""
@@ -244,10 +243,10 @@ class Dataset:
         histories = self.everyone.histories.map(lambda all, some: all.select(some.ids), rows)
         return UserBlocks(histories, self.transform)
 
-    def user_blocks(self, users: DataFrame | None) -> UserBlocks:
+    def user_blocks(self, users: Frame | Iterable[Any] | None) -> UserBlocks:
         """These users; by default everyone in the interactions or the users table."""
         if users is not None:
-            keyed = clean.keyed(users, USER, self.id_headers[USER])
+            keyed = clean.keyed(of_ids(self.workspace.spark, users, USER), USER, self.headers[USER])
             return self.select(self.scatter(keyed.select(USER)))
         if self.users is None:
             return self.everyone
@@ -305,3 +304,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.n_users:,} users, {self.n_items:,} items, {self.rows:,} rows)"
+
+
+def as_dataset(data: Dataset | Frame) -> Dataset:
+    """A table of interactions becomes a data set, which lasts until it is closed or until exit."""
+    return data if isinstance(data, Dataset) else Dataset(data)

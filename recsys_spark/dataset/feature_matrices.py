@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import DataFrame
 from scipy.sparse import csr_array
 
-from recsys_spark.dataset.dataset import Dataset
-from recsys_spark.dataset.rows import find
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
-from recsys_spark.engine.frames import from_frame, spark_setting
-from recsys_spark.kernels.arrays import by_block, csr, csr_of, group_rows
+from recsys_spark.kernels.arrays import csr, csr_of, group_rows
 from recsys_spark.schema import ITEM, USER
-from recsys_spark.text.terms import FeatureField, Kind, Placed, Terms, with_terms
+from recsys_spark.text.terms import FeatureField, Kind, Terms, with_terms
 from recsys_spark.text.vocabulary import Vocabulary, merged, tally
+
+if TYPE_CHECKING:
+    from recsys_spark.dataset.dataset import Dataset
 
 _MOST_ROWS = 10_000
 _LABEL_COLUMNS = 1 << 18
@@ -73,20 +72,13 @@ def describe(
     role = USER if users else ITEM
     fields: list[FeatureField] = []
     terms: Blocks[list[Terms]] = data.numbers.map(lambda _: [])
-    for table in data.features[role]:
-        wanted = [each for each in table.lists() if only in (None, each[1])]
+    for table in data.feature_tables(role):
+        wanted = [n for n, (_, kind, _) in enumerate(table.fields) if only in (None, kind)]
         if not wanted:
             continue
-        own = [FeatureField(len(fields) + n, *each[:3]) for n, each in enumerate(wanted)]
+        own = [FeatureField(len(fields) + at, *table.fields[n]) for at, n in enumerate(wanted)]
         fields += own
-        frame = table.frame.select(role, *(each[3].alias(f"f{n}") for n, each in enumerate(wanted)))
-        # From a filter on many columns, Spark would infer a constraint for every combination of
-        # their aliases, so that each column doubled the time to plan the query.
-        with spark_setting(frame.sparkSession, "spark.sql.constraintPropagation.enabled", "false"):
-            if users:
-                placed = _among_users(data, frame, users)
-            else:
-                placed = _among_items(data, from_frame(data.workspace, frame))
+        placed = table.place(wanted, users)
         terms = terms.map(with_terms, placed, data.broadcast(own))
     bounds = data.item_bounds
     items = data.numbers.map(lambda b: int(bounds[b + 1] - bounds[b]))
@@ -115,26 +107,3 @@ def field_matrices(data: Dataset, users: UserBlocks | None = None) -> dict[str, 
         for field in found.fields:
             matrices[field.name] = terms.map(partial(matrix, number=field.number), found.counts)
     return matrices
-
-
-def _among_users(data: Dataset, frame: DataFrame, users: UserBlocks) -> Blocks[Placed]:
-    return data.scatter(frame).map(
-        lambda rows, block: (find(rows.ids, block.ids)[rows.users], [*rows.columns.values()]),
-        users.histories,
-    )
-
-
-def _among_items(data: Dataset, tables: Blocks[Iterator[pa.Table]]) -> Blocks[Placed]:
-    bounds, count = data.item_bounds, data.numbers.count
-
-    def split(found: Iterator[pa.Table], catalogue: pa.Array) -> Iterator[tuple[int, pa.Table]]:
-        for table in found:
-            indices = find(table[ITEM], catalogue)
-            numbered = table.set_column(0, ITEM, pa.array(indices))
-            yield from enumerate(map(numbered.take, by_block(indices, bounds)))
-
-    def place(b: int, pieces: Iterator[pa.Table]) -> Placed:
-        indices, *columns = (c.combine_chunks() for c in pa.concat_tables(pieces).columns)
-        return indices.to_numpy() - bounds[b], columns
-
-    return data.numbers.map(place, tables.map(split, data.catalogue).exchange(iter, count))

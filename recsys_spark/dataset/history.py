@@ -68,7 +68,7 @@ class FeedbackTransform:
             return np.ones_like(ratings)
         least = max(low / high, 0) if low else _LEAST
         low = max(low, 0)
-        place = np.nan_to_num(np.clip((ratings - low) / (high - low), 0, 1), nan=0.5)
+        place = np.where(np.isnan(ratings), 0.5, ((ratings - low) / (high - low)).clip(0, 1))
         return least + (1 - least) * place
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recsys_spark.dataset import event_names
 from recsys_spark.dataset.events import ORDER
 from recsys_spark.dataset.history import Damping
 from recsys_spark.engine.failures import refuse
@@ -15,11 +16,6 @@ from recsys_spark.ingest import clean
 from recsys_spark.schema import EVENT, ITEM, RATING, TIMESTAMP, USER, WEIGHT
 from recsys_spark.settings import Settings
 
-# These match event names such as "refund_issued", "Order Refunded" and "productDisliked".
-_UNDOING = "(return|refund|cancel|remove|unlike)"
-_TAKEN_BACK = rf"^{_UNDOING}|[^a-z]{_UNDOING}(d|ed|led)?$"
-_DISLIKED = r"(^|[^a-z])(dislike|downvote|thumbs?.?down|not.?interested)"
-_OUTWEIGHS_ALL = -1e6
 _LARGEST = 1e15
 _NEEDS = {
     "min_rating": RATING,
@@ -98,9 +94,11 @@ class Signal(Settings):
 
     def _event_weight(self) -> Column:
         if self.event_weights is None:
-            words = F.lower(F.regexp_replace(F.trim(EVENT), "([a-z])([A-Z])", "$1 $2"))
-            weight = F.when(words.rlike(_TAKEN_BACK), -1.0)
-            return weight.when(words.rlike(_DISLIKED), _OUTWEIGHS_ALL).otherwise(1.0)
+            words = F.lower(F.regexp_replace(F.trim(EVENT), event_names.CAMEL_CASE, "$1 $2"))
+            usual = [
+                F.when(words.rlike(names), w) for names, w in event_names.USUAL_WEIGHTS.items()
+            ]
+            return F.coalesce(*usual, F.lit(1.0))
         event = F.lower(F.trim(EVENT))
         known = [F.when(event == name.lower(), w) for name, w in self.event_weights.items()]
         unknown = refuse(

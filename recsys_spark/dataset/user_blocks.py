@@ -24,6 +24,7 @@ class UserBlocks:
         self.ratings = histories.map(lambda history: history.ratings(transform))
         self.opinion = histories.map(lambda history: history.opinion(transform))
         self.baskets = histories.map(lambda history: history.baskets(transform))
+        self._decayed: dict[float, UserBlocks] = {}
 
     def excluded(self, repeat_after_days: float | None = None) -> Blocks[csr_array]:
         transform = self.transform
@@ -36,8 +37,11 @@ class UserBlocks:
         """
         if half_life_baskets is None or self.transform.half_life_baskets:
             return self
-        transform = replace(self.transform, half_life_baskets=half_life_baskets)
-        return UserBlocks(self.histories, transform)
+        # Models that ask for the same view then share its steps, which a task runs once.
+        if half_life_baskets not in self._decayed:
+            transform = replace(self.transform, half_life_baskets=half_life_baskets)
+            self._decayed[half_life_baskets] = UserBlocks(self.histories, transform)
+        return self._decayed[half_life_baskets]
 
     def feedback(self, explicit: bool) -> Blocks[csr_array]:
         """The ratings if the feedback is explicit, and otherwise the interest."""

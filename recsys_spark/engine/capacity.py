@@ -4,27 +4,17 @@ import math
 import os
 import re
 from functools import cached_property
-from pathlib import Path
-from typing import Any
-
-from pyspark.sql import SparkSession
+from typing import TYPE_CHECKING, Any
 
 from recsys_spark.engine.java.rdds import rdds_of
 from recsys_spark.engine.java.status import is_local
+from recsys_spark.engine.machine import machine_memory
 from recsys_spark.errors import ConfigError
 
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
 _BUDGET, _DRIVER_BUDGET = 256 << 20, 32 << 20
-_CGROUP_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
-
-
-def machine_memory() -> int:
-    """The machine's memory in bytes, or the limit of the container if that is less."""
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = (file.read_text().strip() for file in _CGROUP_LIMITS if file.exists())
-    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
 
 
 class Capacity:

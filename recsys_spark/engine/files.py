@@ -15,6 +15,7 @@ from pyspark.sql import SparkSession
 from recsys_spark.engine.cleanup import liveness
 from recsys_spark.engine.failures import GatewayError, JvmError
 from recsys_spark.engine.local_files import LocalFile
+from recsys_spark.schema import backup_name
 
 DRAFT = rf"\.(.+)\.(?:[0-9a-f]{{32}}|{liveness.SUFFIX})"
 """The name under which `write_text` prepares a file. Its group is the file's own name."""
@@ -229,7 +230,7 @@ class Location:
 
     @property
     def backup(self) -> Location:
-        return self.parent / f"_{self.name}.previous"
+        return self.parent / backup_name(self.name)
 
     def current_text(self) -> str | None:
         """The text of a file that `write_text` may be replacing, or None if there is no file."""

@@ -15,6 +15,7 @@ from pyspark.sql.types import ArrayType, BinaryType, StringType, StructType
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.failures import input_errors, without_pandas_warning
 from recsys_spark.engine.plan import Step
+from recsys_spark.engine.spark_blocks import SparkBlocks
 from recsys_spark.engine.workspace import Workspace
 
 _ROWS_IN = 1 << 21
@@ -51,7 +52,7 @@ def from_frame(workspace: Workspace, frame: DataFrame) -> Blocks[Iterator[pa.Tab
             size += len(message)
         yield pa.Table.from_batches(batches, received).cast(schema)
 
-    return Blocks(workspace, rdd.getNumPartitions(), Step(tables, rdd=rdd), NoOpSerializer())
+    return SparkBlocks(workspace, rdd.getNumPartitions(), Step(tables, rdd=rdd), NoOpSerializer())
 
 
 @contextmanager

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyspark import TaskContext
 
 from recsys_spark.engine.node_files import NodeFiles
 from recsys_spark.engine.plan import Step, Task, consume
-from recsys_spark.engine.workspace import Workspace
+
+if TYPE_CHECKING:
+    from recsys_spark.engine.workspace import Workspace
 
 
 def kept_on_nodes(

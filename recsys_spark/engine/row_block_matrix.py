@@ -24,7 +24,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -36,7 +36,6 @@ from recsys_spark.engine.node_files import on_disk
 from recsys_spark.engine.serialization import stacked
 from recsys_spark.engine.shuffled_join import by_sender
 from recsys_spark.engine.sums import summed
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.kernels.arrays import (
     WHOLE,
     Rows,
@@ -48,6 +47,9 @@ from recsys_spark.kernels.arrays import (
     side_by_side,
     stack,
 )
+
+if TYPE_CHECKING:
+    from recsys_spark.engine.workspace import Workspace
 
 _MOST_TILES = 64
 # The driver takes a partial sum from each of up to this many blocks.

@@ -1,26 +1,18 @@
 """How a block leaves a Python process: its arrays are written and read without a copy."""
 
 import io
-import os
 import pickle
-import socket
 import struct
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from pyspark import TaskContext
-from pyspark.serializers import Serializer, SpecialLengths, read_int, write_int
 from scipy.sparse import csr_array
 
-from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import ALIGNMENT, Rows, aligned_zeros, csr, lengths, starts_of
 
 SMALL = 128 << 10
 """Up to this many bytes are not worth a file or a broadcast."""
-_LARGEST = 2**31 - 16
 
 
 class Message(NamedTuple):
@@ -112,44 +104,6 @@ def _concatenated(arrays: Sequence[np.ndarray], dtype: np.dtype[Any]) -> Call:
 def _segments(buffer: pickle.PickleBuffer) -> list[memoryview]:
     owner = memoryview(buffer).obj
     return owner.segments if isinstance(owner, _Segmented) else [buffer.raw()]
-
-
-class BlockSerializer(Serializer):
-    """Writes each message as one JVM byte array, after its key if it goes to a shuffle."""
-
-    def dump_stream(self, iterator: Iterable[Message], stream: Any) -> None:
-        for message in iterator:
-            if message.to is not None:
-                stream.write(struct.pack("!iq", 8, message.to))
-            serialized = Serialized(message[:2])
-            if serialized.size > _LARGEST:
-                raise InputError("A block is larger than Spark's 2 GiB. Raise runtime.blocks.")
-            write_int(serialized.size, stream)
-            serialized.write(stream)
-
-    def load_stream(self, stream: Any) -> Iterator[Message]:
-        _stop_delaying(stream)
-        while True:
-            try:
-                total = read_int(stream)
-            except EOFError:
-                return
-            if total == SpecialLengths.END_OF_DATA_SECTION:
-                return
-            data = aligned_zeros((total,), "u1").data
-            if stream.readinto(data) != total:
-                raise EOFError("The JVM closed its stream in the middle of a block.")
-            yield Message(*Serialized.open(data))
-
-
-def _stop_delaying(stream: Any) -> None:
-    """Over TCP, the JVM holds back a task's last bytes until its first are acknowledged, which
-    Linux puts off for 40 ms. A Unix socket has no such delay, and refuses these options.
-    """
-    if sys.platform == "linux" and TaskContext.get():
-        with suppress(OSError), socket.socket(fileno=os.dup(stream.fileno())) as connection:
-            for option in socket.TCP_NODELAY, socket.TCP_QUICKACK:
-                connection.setsockopt(socket.IPPROTO_TCP, option, 1)
 
 
 def _round_up(size: int) -> int:

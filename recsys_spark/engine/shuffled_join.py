@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,8 +18,10 @@ from recsys_spark.engine import columnar
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.node_files import on_disk
 from recsys_spark.engine.serialization import stacked
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.kernels.arrays import Rows, compact_columns, stack
+
+if TYPE_CHECKING:
+    from recsys_spark.engine.workspace import Workspace
 
 Requests = list[tuple[int, np.ndarray]]
 """What one part is asked for: each left block's number, and the part's rows that it needs."""

@@ -13,6 +13,8 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from recsys_spark.engine import spark_broadcast
+from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.capacity import Capacity
 from recsys_spark.engine.cleanup.claims import Claim
 from recsys_spark.engine.cleanup.scratch import claim_spill_folder, shared_folder
@@ -20,11 +22,21 @@ from recsys_spark.engine.failures import GatewayError
 from recsys_spark.engine.files import Location
 from recsys_spark.engine.java.status import has_executors
 from recsys_spark.engine.node_files import NodeFiles, NodeFolder
+from recsys_spark.engine.plan import Step
+from recsys_spark.engine.serialization import Serialized
+from recsys_spark.engine.spark_blocks import CLOSED, SparkBlocks
 from recsys_spark.errors import ConfigError
 
 
 class Lease:
     """A cache, a broadcast or a folder lasts while its lease is referenced."""
+
+
+class _Closed:
+    """Takes the place of a result's DataFrame in the JVM."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise ConfigError(CLOSED)
 
 
 class Workspace(Capacity):
@@ -39,6 +51,8 @@ class Workspace(Capacity):
         self._held: dict[weakref.ref[Lease], Callable[[], Any]] = {}
         self._in_use: list[tuple[Any, Any]] = []
         self._closed = False
+        self.results: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The lazy DataFrames that a program has been given, and that `close` makes unusable."""
         self._files_in_use: set[int] = set()
         self._newest_files = 0
 
@@ -65,6 +79,13 @@ class Workspace(Capacity):
         folder, self._scratch_claim = shared_folder(parent)
         atexit.register(self.close)
         return folder
+
+    def blocks(self, count: int, step: Step) -> Blocks[Any]:
+        return SparkBlocks(self, count, step)
+
+    def large_value(self, value: Any, serialized: Serialized) -> Step:
+        """The step of a `Broadcast` that is too large to travel with each task."""
+        return spark_broadcast.large_value(self, value, serialized)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -128,7 +149,7 @@ class Workspace(Capacity):
         A finaliser cannot do this: it might interrupt another call to the JVM.
         """
         if self._closed:
-            raise ConfigError("This Dataset is closed, and its models with it.")
+            raise ConfigError(CLOSED)
         self._in_use = [each for each in self._in_use if each[0].get() is not None]
         for reference in [reference for reference in self._held if reference() is None]:
             self._held.pop(reference)()
@@ -155,6 +176,12 @@ class Workspace(Capacity):
                 rdd.unpersist(False)
 
     def close(self) -> None:
+        with suppress(GatewayError, ConnectionError):
+            for frame in list(self.results):
+                if not frame.is_cached:
+                    frame.schema  # noqa: B018 - It is kept from here on.
+                    frame._jdf = _Closed()
+        self.results.clear()
         self._closed = True
         self._in_use = []
         atexit.unregister(self.close)

@@ -10,7 +10,7 @@ from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.events import Baskets
 from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.kernels import arrays
-from recsys_spark.scoring.repeats import own_plus_popular
+from recsys_spark.scoring.repeats import below_identity, own_plus_popular
 from recsys_spark.scoring.sparse import SparseScorer
 
 Baseline = Callable[[Dataset, UserBlocks], Scorers]
@@ -42,6 +42,6 @@ def _personal_frequency(data: Dataset, users: UserBlocks) -> Scorers:
     def scorer(baskets: Baskets, shares: np.ndarray) -> SparseScorer:
         events = baskets.sums(np.ones(len(baskets.ages)))
         own = arrays.with_values(events, events.data + shares[events.indices])
-        return own_plus_popular(own, shares, np.ones(own.shape[0], bool))
+        return own_plus_popular(own, np.ones(own.shape[0], bool), below_identity(shares))
 
     return users.baskets.map(scorer, data.broadcast(shares))

@@ -1,14 +1,18 @@
-"""Splits into training and test rows. None depends on row order or partitioning."""
+"""Splits into training and test rows. None depends on row order or partitioning.
 
-from datetime import UTC, datetime
+The rows have our column names, and their times keep the type that they had.
+"""
+
+from datetime import UTC, date, datetime
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recsys_spark.dataset.events import ORDER
 from recsys_spark.engine.failures import input_errors
-from recsys_spark.errors import InputError
+from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.ingest import clean
+from recsys_spark.ingest.frames import Frame
 from recsys_spark.schema import ITEM, TIMESTAMP, USER
 
 _BUCKETS = 1_000_000
@@ -18,7 +22,7 @@ _DRAW = "draw"
 
 
 def split_random(
-    interactions: DataFrame, fraction: float = 0.2, seed: int = 0, *, repeats: bool = False
+    interactions: Frame, fraction: float = 0.2, seed: int = 0, *, repeats: bool = False
 ) -> tuple[DataFrame, DataFrame]:
     """Hold out about `fraction` of the pairs, each with all its rows.
 
@@ -28,14 +32,14 @@ def split_random(
 
 
 def split_last(
-    interactions: DataFrame, n: int = 1, *, repeats: bool = False
+    interactions: Frame, n: int = 1, *, repeats: bool = False
 ) -> tuple[DataFrame, DataFrame]:
     """Hold out each user's last `n` baskets, but never their first or only one.
 
     A basket is a user's rows with the same timestamp and position. A row that lacks a value comes
     before those that have one. Without `repeats`, all rows of a pair count as in its last basket.
     """
-    frame = clean.interactions(interactions)
+    frame = clean.interactions(interactions, with_given_time=True)
     order = [name for name in ORDER if name in frame.columns]
     if not order:
         raise InputError(
@@ -53,9 +57,9 @@ def split_last(
 
 
 def split_time(
-    interactions: DataFrame,
+    interactions: Frame,
     fraction: float = 0.2,
-    at: datetime | None = None,
+    at: datetime | date | str | None = None,
     *,
     repeats: bool = False,
 ) -> tuple[DataFrame, DataFrame]:
@@ -68,7 +72,7 @@ def split_time(
 
 
 def split_folds(
-    interactions: DataFrame, folds: int = 5, seed: int = 0, *, repeats: bool = False
+    interactions: Frame, folds: int = 5, seed: int = 0, *, repeats: bool = False
 ) -> list[tuple[DataFrame, DataFrame]]:
     """k-fold: every pair, or with `repeats` every row, is held out in exactly one of the splits."""
     frame = _with_draws(interactions, seed, repeats)
@@ -77,10 +81,10 @@ def split_folds(
 
 
 def split_rolling(
-    interactions: DataFrame,
+    interactions: Frame,
     folds: int,
     fraction: float = 0.2,
-    at: datetime | None = None,
+    at: datetime | date | str | None = None,
     *,
     repeats: bool = False,
 ) -> list[tuple[DataFrame, DataFrame]]:
@@ -88,7 +92,7 @@ def split_rolling(
 
     As there, the result is the same with or without `repeats`.
     """
-    frame = clean.interactions(interactions)
+    frame = clean.interactions(interactions, with_given_time=True)
     if TIMESTAMP not in frame.columns:
         raise InputError(
             'The "time" split needs times, and the interactions have none. Name the column in '
@@ -99,18 +103,28 @@ def split_rolling(
     if at is None:
         starts = _from_quantiles(frame, [1 - fraction * (1 - step) for step in steps])
     else:
-        starts = [time >= at.replace(tzinfo=at.tzinfo or UTC).timestamp()]
+        starts = [time >= _seconds(at)]
         starts += _from_quantiles(frame.where(starts[0]), steps[1:]) if folds > 1 else []
     untils = [frame.where(~F.coalesce(end, F.lit(False))) for end in starts[1:]]
     return [_divide(rows, start) for rows, start in zip([*untils, frame], starts, strict=True)]
 
 
-def _with_draws(interactions: DataFrame, seed: int, repeats: bool) -> DataFrame:
+def _seconds(at: datetime | date | str) -> float:
+    try:
+        moment = datetime.fromisoformat(str(at) if isinstance(at, date) else at.strip())
+    except ValueError, AttributeError:
+        raise ConfigError(
+            f'`at` takes a datetime, or text such as "2017-01-05", not {at!r}.'
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _with_draws(interactions: Frame, seed: int, repeats: bool) -> DataFrame:
     """The clean rows with a number in [0, 1) for each pair or, with `repeats`, for each row.
 
     It is the same whether the ids are text or integers.
     """
-    frame = clean.interactions(interactions)
+    frame = clean.interactions(interactions, with_given_time=True)
     keys = [F.col(name).cast("string") for name in (USER, ITEM)]
     if repeats:
         order = [name for name in ORDER if name in frame.columns]
@@ -135,6 +149,10 @@ def _from_quantiles(frame: DataFrame, shares: list[float]) -> list[Column]:
 
 def _divide(frame: DataFrame, held: Column, *helpers: str) -> tuple[DataFrame, DataFrame]:
     marked = frame.withColumn(_HELD, F.coalesce(held, F.lit(False)))
+    if clean.GIVEN_TIME in frame.columns:
+        names = [name for name in marked.columns if name != clean.GIVEN_TIME]
+        given = F.col(clean.GIVEN_TIME).alias(TIMESTAMP)
+        marked = marked.select([given if name == TIMESTAMP else name for name in names])
     train, test = (
         marked.where(F.col(_HELD) == side).drop(_HELD, *helpers) for side in (False, True)
     )

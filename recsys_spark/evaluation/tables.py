@@ -16,14 +16,15 @@ from recsys_spark.evaluation import metrics
 from recsys_spark.evaluation.evaluator import ALL, Evaluator, TestBlock
 from recsys_spark.evaluation.metrics import Gain
 from recsys_spark.ingest import clean
+from recsys_spark.ingest.frames import Frame, as_frame
 from recsys_spark.schema import ITEM, PREDICTION, RANK, RATING, SCORE, USER
 
 _MODEL = "table"
 
 
 def evaluate(
-    table: DataFrame,
-    test: DataFrame | Dataset,
+    table: Frame,
+    test: Frame | Dataset,
     k: int | Iterable[int] = 10,
     *,
     min_rating: float | None = None,
@@ -37,7 +38,8 @@ def evaluate(
     Coverage is a share of `catalogue_size`, by default the items in the lists or the test set.
     To score several tables against one test set, pass it as a `Dataset`.
     """
-    if isinstance(test, DataFrame):
+    table = as_frame(table)
+    if not isinstance(test, Dataset):
         with Dataset(test, runtime=runtime, keep_events=False) as truth:
             return evaluate(
                 table, truth, k, min_rating=min_rating, gain=gain, catalogue_size=catalogue_size

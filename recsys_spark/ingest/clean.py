@@ -22,12 +22,14 @@ from pyspark.sql.types import (
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import roles
 from recsys_spark.ingest.columns import arrays, nested, time_column
+from recsys_spark.ingest.frames import Frame, as_frame
 from recsys_spark.ingest.raw_column import NOTES, RawColumn, data_columns, quoted
 from recsys_spark.ingest.values.numbers import to_number
-from recsys_spark.ingest.values.times import with_seconds
+from recsys_spark.ingest.values.times import form, with_seconds
 from recsys_spark.schema import EVENT, ITEM, POSITION, TIMESTAMP, USER
 from recsys_spark.settings import suggest
 
+GIVEN_TIME = "_given_time"
 MAX_ID_BYTES = 10_000
 _EXPORTED_AS_FLOAT = r"^-?[0-9]+\.0$"
 
@@ -53,9 +55,9 @@ def with_roles(frame: DataFrame) -> tuple[DataFrame, dict[str, str]]:
     return frame, names
 
 
-def id_headers(frame: DataFrame) -> dict[str, str]:
-    """What the source of a table of interactions calls its user and its item."""
-    names = {role: _role_column(frame, role) for role in (USER, ITEM)}
+def headers(frame: DataFrame) -> dict[str, str]:
+    """What the source of a table of interactions calls the column of each role that it has."""
+    names = {role: _role_column(frame, role) for role in roles.ROLES}
     return {role: RawColumn(frame, name).header for role, name in names.items() if name}
 
 
@@ -69,19 +71,27 @@ def key_column(frame: DataFrame, role: str, known_as: str | None = None) -> str:
     return key
 
 
-def interactions(frame: DataFrame) -> DataFrame:
+def interactions(table: Frame, *, with_given_time: bool = False) -> DataFrame:
     """The columns user_id and item_id, then any of rating, weight, event, timestamp and position.
 
     Ids keep their type, an event is a string, and the rest are doubles; times are epoch seconds.
-    Empty values are null, and a row that has nothing else goes.
+    Empty values are null, and a row that has nothing else goes. `with_given_time` adds the
+    column GIVEN_TIME, with the times as the table has them, unless those are clean already.
     """
-    frame, names = with_roles(arrays.row_per_item(frame))
+    frame, names = with_roles(arrays.row_per_item(as_frame(table)))
     # The other columns do not count, so that Spark need not read them.
     frame = _without_empty_rows(frame, list(names.values()))
     fields = {role: RawColumn(frame, name) for role, name in names.items()}
-    if TIMESTAMP in fields:
-        frame = with_seconds(fields[TIMESTAMP])
-    return frame.select(*(_cleaned(field, role) for role, field in fields.items()))
+    columns = [_cleaned(field, role) for role, field in fields.items()]
+    if times := fields.get(TIMESTAMP):
+        is_clean = times.type == DoubleType() and times.notes.get("time_format") == "s"
+        if with_given_time and not is_clean:
+            # With the note, any part of the table is read as the whole was.
+            given = times.noted(GIVEN_TIME, time_form=form(times))
+            times = RawColumn(frame.select("*", given), times.name)
+            columns.append(F.col(GIVEN_TIME))
+        frame = with_seconds(times)
+    return frame.select(columns)
 
 
 def keyed(frame: DataFrame, role: str, known_as: str | None = None) -> DataFrame:
@@ -129,13 +139,14 @@ def _noted_as(frame: DataFrame, role: str) -> list[str]:
 def _cleaned(field: RawColumn, role: str) -> Column:
     if role in (USER, ITEM):
         return _id(field, role)
+    notes = {"header": field.header}  # It outlasts cleaning, for `headers`.
     if role == TIMESTAMP:
-        return field.value.alias(role, metadata={NOTES: {"time_format": "s"}})
-    if role == EVENT:
-        return F.when(~field.blank, F.trim(field.value.cast("string"))).alias(role)
-    if role == POSITION:
-        return _position(field).alias(role, metadata={})
-    return to_number(field).alias(role, metadata={})
+        value, notes["time_format"] = field.value, "s"
+    elif role == EVENT:
+        value = F.when(~field.blank, F.trim(field.value.cast("string")))
+    else:
+        value = _position(field) if role == POSITION else to_number(field)
+    return value.alias(role, metadata={NOTES: notes})
 
 
 def _position(field: RawColumn) -> Column:
@@ -190,5 +201,6 @@ def _no_column(frame: DataFrame, role: str) -> InputError:
     own = frame.select([quoted(name) for name in data_columns(frame)])
     return InputError(
         f"None of the columns {roles.listed(nested.names(own.schema))} is known as the {role}. "
-        f'Name it with columns = {{ {role} = "..." }}, or rename it to {role}.'
+        f'Name it with columns = {{ {role} = "..." }} in the config or in `Dataset`, or rename it '
+        f"to {role}."
     )

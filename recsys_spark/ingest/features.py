@@ -13,6 +13,7 @@ from pyspark.sql.types import ArrayType, NumericType, StringType
 
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import clean, roles
+from recsys_spark.ingest.frames import Frame, as_frame
 from recsys_spark.ingest.raw_column import RawColumn, data_columns, nearly_all
 from recsys_spark.schema import USER
 from recsys_spark.settings import Settings, suggest
@@ -55,8 +56,8 @@ class Fields(Settings):
 class Features:
     """A table and its feature columns, as `Fields` lists them. An id may have many rows."""
 
-    def __init__(self, frame: DataFrame, **columns: Any) -> None:
-        self.frame = frame
+    def __init__(self, frame: Frame, **columns: Any) -> None:
+        self.frame = as_frame(frame)
         self.fields = Fields(**columns)
 
     def keyed(
@@ -92,13 +93,13 @@ class Features:
         return [(name, kind, chosen.weights.get(name, 1.0), value) for name, kind, value in found]
 
 
-Tables = DataFrame | Features | Sequence[DataFrame | Features]
+type Tables = Frame | Features | Sequence[Frame | Features]
 
 
 def as_features(tables: Tables | None) -> list[Features]:
     if tables is None:
         return []
-    listed = tables if isinstance(tables, Sequence) else [tables]
+    listed: Any = tables if isinstance(tables, list | tuple) else [tables]
     return [table if isinstance(table, Features) else Features(table) for table in listed]
 
 

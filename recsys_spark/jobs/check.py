@@ -20,7 +20,6 @@ _DOMINANT_SHARE = 0.2
 
 
 def check(request: Request) -> list[str]:
-    """Say how each table is understood, and find what would stop a run. Trains nothing."""
     with start_job(request) as job:
         config = job.config
         data = training.load(job)
@@ -80,7 +79,7 @@ def _apply_rules(job: Job, data: Dataset) -> None:
     wanted = job.config.recommend.users
     users = None if wanted is None else job.read(wanted)
     rules.for_users(data, data.user_blocks(users), explain=False).map(lambda _: None).collect()
-    rules.pinned_items(data)
+    rules.for_lists(data)
 
 
 def _size(frame: DataFrame, key: str) -> str:

@@ -114,7 +114,8 @@ class Job:
             signal=signal,
             runtime=self._runtime(),
             keep_events=keep_events or signal.repeats,
-            **tables,
+            items=tables.get("items"),
+            users=tables.get("users"),
         )
         for note in data.workspace.notes:
             self.note(note)
@@ -152,7 +153,7 @@ class Job:
         is_ranked = inputs.is_ranked(key)
         id_headers = {}
         if (role or is_ranked) and self.config.interactions:
-            id_headers = clean.id_headers(self.read(self.config.interactions))
+            id_headers = clean.headers(self.read(self.config.interactions))
         frame, meaning = interpret(frame, source, role, is_ranked, id_headers)
         place = source.path or source.table
         facts = {"source": place and secrets.masked(place)} | layout | meaning.facts

@@ -6,7 +6,6 @@ from recsys_spark.publish.manifest import Counts
 
 
 def evaluate(request: Request) -> conclusion.Outcome:
-    """Split, train and measure every model."""
     with start_job(request) as job:
         measured = measuring.measure(job, job.config.models)
         advice.suggest_repeats(job, measured.results["train"])

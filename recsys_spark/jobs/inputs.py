@@ -12,8 +12,8 @@ from recsys_spark.schema import ITEM, USER
 from recsys_spark.settings import Settings
 
 _ID_ROLES = {
-    **dict.fromkeys(["items", "recommend.allow", "recommend.block"], ITEM),
-    **dict.fromkeys(["users", "recommend.users"], USER),
+    **dict.fromkeys(["items", "recommend.allow", "recommend.block", "audiences.items"], ITEM),
+    **dict.fromkeys(["users", "recommend.users", "audiences.opt_out"], USER),
 }
 
 

@@ -6,7 +6,6 @@ from recsys_spark.publish.run_files import PREDICTIONS
 
 
 def predict(request: Request, earlier_run: str) -> conclusion.Outcome:
-    """Score the pairs in predict.pairs with a model of an earlier run."""
     with restoring.start_job_from(request, earlier_run) as (job, trained):
         wanted = job.config.predict.model or job.config.recommend.model
         restored = restoring.restore(job, trained, wanted, "predict.model")

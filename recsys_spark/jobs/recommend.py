@@ -5,7 +5,6 @@ from recsys_spark.jobs.steps import conclusion, live_accuracy, restoring, servin
 
 
 def recommend(request: Request, earlier_run: str) -> conclusion.Outcome:
-    """Recommend and publish from the models of an earlier run, with today's data."""
     with restoring.start_job_from(request, earlier_run) as (job, trained):
         wanted = job.config.recommend
         serving.check_exports(job)

@@ -5,12 +5,10 @@ from recsys_spark.engine import secrets
 from recsys_spark.errors import ConfigError
 from recsys_spark.ingest.source import Source
 from recsys_spark.jobs import inputs
+from recsys_spark.jobs.commands import RESTORING, TRAINING
+from recsys_spark.publish import catalog
+from recsys_spark.serving import vectors
 from recsys_spark.tuning.search import check_kept
-
-TRAINING = ("run", "train", "evaluate", "tune")
-"""The commands that train models."""
-RESTORING = ("recommend", "predict")
-"""The commands that write a run from the models of an earlier one."""
 
 
 def check(command: str, config: Config) -> None:
@@ -20,7 +18,9 @@ def check(command: str, config: Config) -> None:
     if command in TRAINING and config.interactions is None:
         raise ConfigError("There are no interactions. Pass --interactions, or set [interactions].")
     if command == "run":
-        choose_model(config.recommend.model, config.models, "recommend.model")
+        name = choose_model(config.recommend.model, config.models, "recommend.model")
+        if config.recommend.vectors:
+            vectors.check(config.models[name])
     for table in config.evaluate.tables if config.evaluate else ():
         if table in config.models:
             raise ConfigError(f"evaluate.tables.{table} has the name of a model. Rename one.")
@@ -42,16 +42,19 @@ def _check_exports(config: Config) -> None:
         place = export.url, export.table or f"exports/{key}"
         if data_by_place.setdefault(place, export.data) != export.data:
             raise ConfigError(f"export.{key} puts other data in a table that is exported already.")
+        if export.data == "recommendations" and not config.recommend.lists:
+            raise ConfigError(f'With lists = false, export.{key} needs data = "similar_items".')
         if export.data == "similar_items" and not config.recommend.similar_items:
             raise ConfigError(f"export.{key} needs similar items. Set recommend.similar_items.")
 
 
 def may_use_catalog(command: str, config: Config) -> bool:
-    """Whether the job names a table of Spark's catalog, or could take one from an earlier run."""
+    """Whether the job names a table of the metastore, or could take one from an earlier run."""
     sources = (table for _, table in inputs.tables(config) if isinstance(table, Source))
+    names = [source.table for source in sources]
+    names += [export.table for export in config.export.values() if export.in_catalog]
     return (
-        any(source.table for source in sources)
-        or any(export.in_catalog for export in config.export.values())
+        any(map(catalog.is_in_metastore, filter(None, names)))
         or command in ("publish", "rollback")
         or (command in (*RESTORING, "show") and config.is_partial)
     )

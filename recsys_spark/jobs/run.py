@@ -13,7 +13,6 @@ from recsys_spark.jobs.steps import (
 
 
 def run(request: Request) -> conclusion.Outcome:
-    """Train, recommend and publish. With [evaluate], measure first and then refit on all data."""
     with start_job(request) as job:
         config = job.config
         name = choose_model(config.recommend.model, config.models, "recommend.model")

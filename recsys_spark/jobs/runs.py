@@ -8,7 +8,6 @@ _LIVE_HEADER = ["scored the lists of", "live NDCG", "on users"]
 
 
 def list_runs(request: Request) -> list[list[str]]:
-    """List the runs, oldest first."""
     output = request.output
     current = runs.published(output)
     complete = runs.complete(output)

@@ -5,7 +5,6 @@ from recsys_spark.jobs.steps import advice, conclusion, training
 
 
 def train(request: Request) -> conclusion.Outcome:
-    """Train and save the models."""
     with start_job(request) as job:
         data = training.load(job)
         advice.suggest_repeats(job, data.counts)

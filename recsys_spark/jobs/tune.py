@@ -26,7 +26,6 @@ _JOURNAL = "tuning.json"
 
 
 def tune(request: Request) -> conclusion.Outcome:
-    """Search settings on validation data, and write best.toml."""
     with start_job(request) as job:
         config = job.config
         plan = config.evaluate or Evaluate()

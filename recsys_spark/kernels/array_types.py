@@ -15,7 +15,7 @@ type Indices = NDArray[np.uint32]
 """Unsigned, so that indexing with them needs no check for negative numbers."""
 type Bits = NDArray[np.uint8]
 """Eight flags in each element, the first in its lowest bit."""
-type RowArray = NDArray[np.bytes_]
+type RowArray = NDArray[np.void]
 """A float32 (n, width) matrix viewed as n elements, each a whole row. See `simd.as_rows`."""
 type Keys = NDArray[np.uint64]
 """Hashes."""

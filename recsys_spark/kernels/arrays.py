@@ -1,5 +1,6 @@
 """Small NumPy routines on dense and CSR blocks. An entry is a stored value, even if it is 0."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,9 +23,9 @@ def padded(width: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = int(math.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
+    start = -raw.__array_interface__["data"][0] % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
@@ -42,8 +43,13 @@ def side_by_side(parts: Sequence[csr_array]) -> csr_array:
 
 def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> csr_array:
     """A float32 matrix with int32 indices. Zero values are kept, since a rating can be 0."""
-    arrays = np.asarray(values, np.float32), np.asarray(columns, np.int32), starts.astype(np.int32)
-    return csr_array(arrays, shape=(len(starts) - 1, width))
+    # SciPy's constructor checks its arguments, which for one row takes longer than most kernels.
+    matrix = csr_array.__new__(csr_array)
+    matrix.data, matrix.indices = np.asarray(values, np.float32), np.asarray(columns, np.int32)
+    matrix.indptr = starts.astype(np.int32)
+    matrix._shape, matrix.maxprint = (len(starts) - 1, int(width)), 50
+    assert len(matrix.data) == len(matrix.indices) == starts[-1]
+    return matrix
 
 
 def csr_of(matrix: Rows) -> csr_array:
@@ -54,12 +60,14 @@ def csr_of(matrix: Rows) -> csr_array:
 
 def starts_of(counts: np.ndarray | Sequence[int]) -> np.ndarray:
     """[0, a, a + b, ...] for counts [a, b, ...]."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.add.accumulate(counts, dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def lengths(matrix: csr_array) -> np.ndarray:
     """The number of entries in each row."""
-    return np.diff(matrix.indptr)
+    return np.asarray(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
 def per_entry(matrix: csr_array, per_row: npt.ArrayLike) -> np.ndarray:
@@ -197,6 +205,14 @@ def compact_columns(matrix: csr_array) -> tuple[csr_array, np.ndarray]:
         used, numbers = columns[is_first], np.empty(matrix.nnz, np.int32)
         numbers[order] = np.cumsum(is_first, dtype=np.int32) - 1
     return csr(matrix.data, numbers, matrix.indptr, len(used)), used
+
+
+def referred_rows(matrix: csr_array, rows: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """The two sides of matrix @ rows, without the rows that it does not use if those are many."""
+    if matrix.nnz >= len(rows):
+        return matrix, rows
+    compact, used = compact_columns(matrix)
+    return compact, rows[used]
 
 
 def by_block(indices: np.ndarray, bounds: np.ndarray) -> list[np.ndarray]:

@@ -108,6 +108,7 @@ def fold_in(
     with no entries gets its prior mean.
     """
     has_entries = (arrays.lengths(matrix) > 0)[:, None]
+    matrix, other_side = arrays.referred_rows(matrix, other_side)
     samples = np.hsplit(other_side, len(priors))
     parts = []
     for sample, sample_gram, prior in zip(samples, grams, priors, strict=True):

@@ -9,13 +9,15 @@ if the formula needs no more. It is added as one SIMD row, and computed as c0 + 
 where c0 = (1, 0, x, 0, xx, 0), c1 = (0, x, 0, 1, 0, 0) and c2 = (0, 0, 0, 0, 0, 1).
 """
 
+import threading
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels.array_types import Csr, Float, Floats, Indices, RowArray
 from recsys_spark.kernels.arrays import Tile, aligned_zeros, compact_columns
 from recsys_spark.kernels.formula import FormulaKind, ScoreFormula, score_of_sums
-from recsys_spark.kernels.heap import Heaps, offer
+from recsys_spark.kernels.heap import Heaps, boosted, offer
 from recsys_spark.kernels.jit import arrays_of, floats, helper, kernel
 from recsys_spark.kernels.simd import as_rows, lane, load, prefetch, store, zero
 
@@ -30,6 +32,7 @@ _LANES = np.array(
         [0, 0, 0, 0, 0, 1, 0, 0],  # y^2
     ]
 )
+_LANE_ROWS = {width: as_rows(floats(_LANES[:, :width])) for width in (2, 8)}
 _PREFETCH_AHEAD = 2
 _CHUNK = 32
 # Past this many columns, as between users, there are sums only for those that have entries.
@@ -39,6 +42,26 @@ _SKIPPING_GAIN = 8
 # The shortcuts round differently from the formula, so their threshold is lower by this share.
 _ROUNDING = np.float32(1e-5)
 _TINY = np.float32(1e-9)
+
+
+class _Scratch(threading.local):
+    """Arrays as long as the columns. For one row, making them costs more than the product."""
+
+    _zeros = _ones = floats([])
+
+    def zeros(self, size: int) -> Floats:
+        """The kernel clears all that it writes."""
+        if len(self._zeros) < size:
+            self._zeros = aligned_zeros((size,))
+        return self._zeros[:size]
+
+    def ones(self, size: int) -> Floats:
+        if len(self._ones) < size:
+            self._ones = np.ones(size, np.float32)
+        return self._ones[:size]
+
+
+_scratch = _Scratch()
 
 
 def multiply(
@@ -57,8 +80,8 @@ def multiply(
     If the heaps have k = 0, write the score at each entry of `heaps.excluded` to `pair_scores`.
     """
     rows, columns = left.shape[0], right.shape[1]
-    row_stats = floats(np.ones(rows) if row_stats is None else row_stats)
-    column_stats = floats(np.ones(columns) if column_stats is None else column_stats)
+    row_stats = _scratch.ones(rows) if row_stats is None else floats(row_stats)
+    column_stats = _scratch.ones(columns) if column_stats is None else floats(column_stats)
     by_baseline = items = np.zeros(0, np.int64)
     if formula.form >= FormulaKind.MEAN_OF_LEFT:
         by_baseline = np.argsort(-column_stats, kind="stable")
@@ -68,12 +91,12 @@ def multiply(
         items, columns, column_stats = used.astype(np.int64), len(used), column_stats[used]
         boosts = boosts[used] if len(boosts) else boosts
     width = 2 if formula.form <= FormulaKind.DISTANCE else 8
-    sums = aligned_zeros((columns, width))
+    sums = _scratch.zeros(columns * width).reshape(columns, width)
     _multiply(
         arrays_of(left), arrays_of(right), row_stats, column_stats, boosts, by_baseline, items,
         int(formula.form), np.float32(formula.shrinkage), np.float32(formula.min_support),
-        np.float32(formula.floor), as_rows(floats(_LANES[:, :width])), as_rows(sums),
-        sums.reshape(-1), np.zeros(columns + 1, np.uint32), heaps, pair_scores,
+        np.float32(formula.floor), _LANE_ROWS[width], as_rows(sums),
+        sums.reshape(-1), np.empty(columns + 1, np.uint32), heaps, pair_scores,
     )  # fmt: skip
 
 
@@ -148,7 +171,7 @@ def _multiply(
             item = by_baseline[at]
             score = row_stats[row] + column_stats[item]
             if len(boosts):
-                score = _boosted(score, boosts[item])
+                score = boosted(score, boosts[item])
             elif score < best[row, 0]:
                 break
             if lane(load(sums, item), 0) == 0:
@@ -178,15 +201,10 @@ def _multiply(
                     unboosted = score_of_sums(
                         total, form, shrinkage, row_stats[row], column_stats[column]
                     )
-                    score = _boosted(unboosted, boosts[column]) if len(boosts) else unboosted
+                    score = boosted(unboosted, boosts[column]) if len(boosts) else unboosted
                     if score >= best[row, 0] and unboosted > floor:
                         offer(heaps, row, items[column] if len(items) else np.int64(column), score)
                         threshold = best[row, 0] - abs(best[row, 0]) * _ROUNDING
-
-
-@helper
-def _boosted(score: Float, boost: Float) -> Float:
-    return score * boost if score >= 0 else score / boost
 
 
 @helper

@@ -11,7 +11,7 @@ import numpy as np
 
 from recsys_spark.kernels.array_types import Bits, Float, Floats, Index, Integers, Pattern
 from recsys_spark.kernels.candidate_filter import CandidateFilter
-from recsys_spark.kernels.jit import find_entry, helper, integers, kernel, pattern_of
+from recsys_spark.kernels.jit import find_entry, helper, integers, kernel, pattern_of, writable
 from recsys_spark.kernels.lists import RankedLists
 
 
@@ -40,7 +40,7 @@ def open_heaps(filters: CandidateFilter, k: int, earlier: RankedLists | None = N
         lists.scores,
         pattern_of(filters.excluded),
         integers(np.full(rows, -1) if filters.markets is None else filters.markets),
-        np.require(filters.rules.eligible, requirements=["C", "W"]),
+        writable(np.ascontiguousarray(filters.rules.eligible)),
         integers(filters.rules.categories),
         filters.rules.cap,
     )
@@ -111,3 +111,9 @@ def _heapsort(items: Integers, scores: Floats) -> None:
             item, score = items[row, size], scores[row, size]
             items[row, size], scores[row, size] = items[row, 0], scores[row, 0]
             _sift_down(items, scores, row, np.int64(0), size, item, score)
+
+
+@helper
+def boosted(score: Float, boost: Float) -> Float:
+    """A boost above 1 raises any score."""
+    return score * boost if score >= 0 else score / boost

@@ -38,11 +38,16 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def floats(values: ArrayLike) -> Floats:
-    return np.require(values, np.float32, ["C", "W"])
+    return writable(np.asarray(values, np.float32, order="C"))
 
 
 def integers(values: ArrayLike) -> Integers:
-    return np.require(values, np.int32, ["C", "W"])
+    return writable(np.asarray(values, np.int32, order="C"))
+
+
+def writable(array: np.ndarray) -> np.ndarray:
+    """Numba would compile a kernel again for a read-only array."""
+    return array if array.flags.writeable else array.copy()
 
 
 def pattern_of(matrix: csr_array) -> Pattern:

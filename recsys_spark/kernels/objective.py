@@ -16,6 +16,7 @@ from recsys_spark.kernels.array_types import Floats
 from recsys_spark.kernels.arrays import aligned_zeros, lengths, padded, with_values
 from recsys_spark.kernels.dense import pair_dots
 from recsys_spark.kernels.hashing import uniform
+from recsys_spark.kernels.jit import floats
 from recsys_spark.kernels.solve import solve_rows
 from recsys_spark.kernels.weighting import inverse
 
@@ -109,6 +110,7 @@ class Objective:
         precision: np.ndarray | None = None,
         extra_rhs: np.ndarray | None = None,
         ignore_targets: bool = False,
+        prepared: tuple[Floats, Floats] | None = None,
     ) -> tuple[Floats, float]:
         """The (rows, width) vectors of the matrix's rows, and `solve_rows`' loss at `start`.
 
@@ -118,6 +120,7 @@ class Objective:
         extra_rhs: (rows, width), added to the right-hand side of each row's normal equations. For
             a prior, that is its precision times its mean.
         ignore_targets: makes `extra_rhs` the whole right-hand side.
+        prepared: the result of `prepare`, from a caller that has many calls to make.
         """
         counts = lengths(matrix)
         vectors = self.blank(len(counts), users=users)
@@ -126,7 +129,7 @@ class Objective:
             vectors[:] = 0
         if start is not None:
             np.copyto(vectors, start, where=(counts > 0)[:, None])
-        common = self.common(gram, precision)
+        common = prepared[0] if prepared else self.common(gram, precision)
         solve = partial(
             solve_rows, self.entries(matrix), weight=weight, target=target, extra_rhs=extra_rhs,
             steps=steps, ridge=self.ridge_per_entry * counts,
@@ -136,10 +139,10 @@ class Objective:
         gain = _GAIN_PER_FURTHER_STEP * (min(steps, 5) - 1)
         gain = _GAIN_PAST_CACHE if self.width > _WIDTH_IN_CACHE else gain
         if not (can_rotate and len(other_side) < gain * len(vectors)):
-            preconditioner = self.preconditioner(common, gram, users)
+            preconditioner = prepared[1] if prepared else self.preconditioner(common, gram, users)
             loss = solve(other_side, vectors, common=common, preconditioner=preconditioner)
             return vectors, loss
-        basis, diagonal, preconditioner = self._eigenbasis(common, users)
+        basis, diagonal, preconditioner = self._eigenbasis(self.common(gram), users)
         # A diagonal cannot couple the constant columns to the free ones, so that term changes side.
         coupling = -self.blank(1, users=users) @ common @ basis
         vectors = vectors @ basis
@@ -149,12 +152,20 @@ class Objective:
         )  # fmt: skip
         return vectors @ basis.T, loss
 
+    def prepare(
+        self, gram: np.ndarray, precision: np.ndarray | None = None, *, users: bool
+    ) -> tuple[Floats, Floats]:
+        """`common` and the `preconditioner`, which take longer than solving a few rows."""
+        common = self.common(gram, precision)
+        return floats(common), floats(self.preconditioner(common, gram, users))
+
     def score_terms(
         self,
         matrix: csr_array,
         other_side: Floats,
         gram: np.ndarray,
         precision: np.ndarray | None,
+        prepared: tuple[Floats, Floats],
         recommended: Floats,
     ) -> np.ndarray:
         """What each entry of a block of users adds to that user's score for one item.
@@ -165,7 +176,7 @@ class Objective:
         # A user's vector is inv(A) times a sum over entries, so each entry meets inv(A) @ item.
         responses, _ = self.improve(
             matrix, other_side, None, gram, users=True, steps=CONVERGED, precision=precision,
-            extra_rhs=recommended, ignore_targets=True,
+            extra_rhs=recommended, ignore_targets=True, prepared=prepared,
         )  # fmt: skip
         values = self.entries(matrix).data
         weights, targets = (base + slope * values for base, slope in self.weight_and_target())

@@ -48,3 +48,8 @@ def for_pearson(matrix: csr_array, sign: int) -> csr_array:
     centred_squares = np.where(centred_squares > 1e-5 * raw_squares, centred_squares, 0)
     wider = arrays.side_by_side([matrix, csr_array(np.float32(sign * offsets[:, None]))])
     return arrays.scaled_rows(wider, inverse(centred_squares, 0.5))
+
+
+def holders(features: csr_array) -> np.ndarray:
+    """How many rows have each feature."""
+    return np.bincount(features.indices, minlength=features.shape[1]).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,6 +12,7 @@ from recsys_spark.kernels.arrays import (
     entry_rows,
     lengths,
     per_entry,
+    referred_rows,
     row_maxima,
     stack,
     values_at,
@@ -53,6 +55,11 @@ class FoldIn:
     grams: Sequence[np.ndarray]
     precisions: Sequence[np.ndarray | None] = (None,)
 
+    @cached_property
+    def prepared(self) -> list[tuple[Floats, Floats]]:
+        samples = zip(self.grams, self.precisions, strict=True)
+        return [self.objective.prepare(*each, users=True) for each in samples]
+
 
 def fold_in_reasons(
     joined: csr_array,
@@ -77,6 +84,7 @@ def fold_in_reasons(
     """
     objective = fold_in.objective
     joined_pairs, pair_vectors = recommended
+    joined, vectors = referred_rows(joined, vectors)
     samples = [stack([sample]) for sample in np.hsplit(vectors, len(fold_in.grams))]
     is_liked = values_at(liked, history) > 0
     entry_users = entry_rows(history)
@@ -92,7 +100,9 @@ def fold_in_reasons(
         taste = np.linalg.norm(item_vectors[:, objective.free(users=True)], axis=1)
         item_vectors[taste < least_taste * np.linalg.norm(item_vectors, axis=1)] = 0
         item_samples = np.hsplit(item_vectors, len(samples))
-        by_sample = zip(samples, fold_in.grams, fold_in.precisions, item_samples, strict=True)
+        by_sample = zip(
+            samples, fold_in.grams, fold_in.precisions, fold_in.prepared, item_samples, strict=True
+        )
         terms = np.sum([objective.score_terms(joined, *each) for each in by_sample], axis=0)
         terms *= is_liked & (history.indices != items[entry_users])
         reasons[entries] = _largest_columns(with_values(history, terms))[users]

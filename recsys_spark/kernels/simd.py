@@ -13,6 +13,7 @@ arguments. It returns a signature and a `build` function, which emits the LLVM i
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 from llvmlite import ir
@@ -34,9 +35,16 @@ _CACHE_LINE = 64
 
 
 def as_rows(matrix: Floats) -> RowArray:
-    """View an (n, width) matrix as n byte strings, whose length tells Numba the width."""
-    assert matrix.dtype == np.float32 and matrix.flags.c_contiguous
-    return np.require(matrix, requirements="W").view(f"S{4 * matrix.shape[1]}").reshape(-1)
+    """View an (n, width) matrix as n records, whose size tells Numba the width."""
+    flags = matrix.flags
+    assert matrix.dtype == np.float32 and flags.c_contiguous
+    return (matrix if flags.writeable else matrix.copy()).view(_record(matrix.shape[1])).ravel()
+
+
+@cache
+def _record(width: int) -> np.dtype[np.void]:
+    """Numba finds a record's type in compiled code, where a byte string's would take Python."""
+    return np.dtype([("numbers", np.float32, (width,))])
 
 
 class Row(types.Type):
@@ -48,7 +56,7 @@ class Row(types.Type):
 
 
 def _width(rows: types.Array) -> int:
-    return rows.dtype.count // 4  # type: ignore[attr-defined]  # The dtype is a byte string.
+    return rows.dtype.size // 4  # type: ignore[attr-defined]  # The dtype is a record.
 
 
 def _layout(width: int) -> ir.ArrayType:
@@ -107,7 +115,7 @@ def prefetch(_: object, rows: types.Array, index: types.Integer) -> _Intrinsic:
         start = builder.bitcast(_element(context, builder, call, args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, getattr(rows.dtype, "count", 4 * _CACHE_LINE), _CACHE_LINE):
+        for offset in range(0, getattr(rows.dtype, "size", 4 * _CACHE_LINE), _CACHE_LINE):
             # The three numbers mean: for reading, into all levels of the cache, as data.
             builder.call(function, [builder.gep(start, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
 

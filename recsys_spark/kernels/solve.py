@@ -50,8 +50,9 @@ def solve_rows(
     """
     scratch = aligned_zeros((1, other_side.shape[1]))
     rhs = scratch.copy() if extra_rhs is None else floats(extra_rhs)
-    # `stack` copies to the start of a cache line.
-    common, preconditioner = stack([floats(common)]), stack([floats(preconditioner)])
+    common, preconditioner = floats(common), floats(preconditioner)
+    if len(vectors) > 1:  # `stack` copies to the start of a cache line.
+        common, preconditioner = stack([common]), stack([preconditioner])
     loss = _solve(
         arrays_of(matrix), floats([*weight, *target]), floats(ridge), as_rows(floats(other_side)),
         as_rows(common), as_rows(preconditioner), as_rows(vectors), as_rows(rhs), as_rows(scratch),

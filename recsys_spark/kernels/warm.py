@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_spark.kernels.arrays import identity_rows
 from recsys_spark.kernels.candidate_filter import CandidateFilter
-from recsys_spark.kernels.dense import dense_top
+from recsys_spark.kernels.dense import ItemVectors, dense_top
 from recsys_spark.kernels.formula import ScoreFormula
 from recsys_spark.kernels.objective import Objective
 from recsys_spark.kernels.sparse import sparse_top
@@ -19,7 +19,8 @@ def compile_on_idle_cores() -> None:
     vectors = np.ones((1, 64), np.float32)
     sparse_top(one, one, CandidateFilter(one), 1, ScoreFormula())
     _compile_solver(rank=64)
-    dense_top(vectors, [(0, vectors)], CandidateFilter(one), 1)
+    two = identity_rows(0, 2, 2)
+    dense_top(np.vstack([vectors, vectors]), [ItemVectors(0, vectors)], CandidateFilter(two), 1)
     _compile_solver(rank=256)
 
 

@@ -1,25 +1,12 @@
-"""The stored form of one or more models that were trained on the same data.
-
-    items/        Parquet, a row per item: item_id, index, and the columns of each state
-    arrays/       Parquet, a row per other array: name, bytes; models.json has its type and shape
-    models.json   format version, count of items, signal, rating scale, each model's settings, and
-                  each state's facts
-
-State n has the columns `s<n>_trained` and `s<n>_bias`, and for each matrix the bytes of
-`s<n>_<name>_values` (little-endian float32) and of `s<n>_<name>_columns` (int32, and empty if the
-matrix is dense). The columns of a `neighbors` matrix are values of `index`. A state that models
-share is stored once.
-models.json calls the matrices `tables`.
-"""
+"""Writes and reads saved models through Spark. `layout` describes their files."""
 
 from __future__ import annotations
 
 import json
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,7 +15,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from recsys_spark.algorithms.state import NEIGHBORS, TrainedState
+from recsys_spark.algorithms import Algorithm
+from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.dataset.rows import find
 from recsys_spark.dataset.signal import Signal
@@ -41,13 +29,10 @@ from recsys_spark.engine.frames import collect_table, from_frame, to_frame
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import by_block
-from recsys_spark.model import migration
-from recsys_spark.schema import ITEM
-from recsys_spark.scoring.baseline import Baseline
-from recsys_spark.settings import suggest
+from recsys_spark.model import layout, migration
+from recsys_spark.model.layout import FORMAT_VERSION, INDEX, LISTING, TREND, USERS
+from recsys_spark.schema import ITEM, USER
 
-FORMAT_VERSION = 2
-_INDEX, _LISTING = "index", "models.json"
 # A writer holds a whole row group in the heap.
 _WRITING = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 << 20)}
 _UNREADABLE = (
@@ -61,10 +46,11 @@ def save(
 ) -> None:
     """Store each named model's settings and state, by one Spark job."""
     if folder.children():
-        raise InputError(f"{folder} is not empty. Save models to a new folder.")
+        raise InputError(f"{folder} is not empty. Save to a new folder, or pass overwrite=True.")
     states = list(dict.fromkeys(each for _, state in models.values() for each in state.family()))
-    schema = T.StructType().add(ITEM, data.id_types[ITEM]).add(_INDEX, T.IntegerType())
-    vectors, parts, shapes = [], [], {}
+    schema = T.StructType().add(ITEM, data.id_types[ITEM]).add(INDEX, T.IntegerType())
+    schema.add(USERS, T.DoubleType()).add(TREND, T.DoubleType())
+    vectors, parts, shapes = [data.stats.item_users, data.stats.item_trend], [], {}
     for n, state in enumerate(states):
         schema.add(f"s{n}_trained", T.BooleanType()).add(f"s{n}_bias", T.FloatType())
         vectors += [state.trained, state.baseline.items if state.baseline else 0 * state.trained]
@@ -97,6 +83,13 @@ def save(
         "items": data.n_items,
         "signal": data.signal.model_dump(mode="json", exclude={"as_of"}),
         "rating_scale": data.transform.scale,
+        "data": {
+            "period": data.period,
+            "now": data.transform.now,
+            "order": data.order,
+            "headers": data.headers,
+            "user_features": any(table.fields for table in data.feature_tables(USER)),
+        },
         "models": {
             name: {"settings": settings, "state": states.index(state)}
             for name, (settings, state) in models.items()
@@ -112,7 +105,32 @@ def save(
             for n, state in enumerate(states)
         ],
     }
-    (folder / _LISTING).write_text(json.dumps(listing, indent=2))
+    (folder / LISTING).write_text(json.dumps(listing, indent=2))
+
+
+@contextmanager
+def replacing(folder: Location) -> Iterator[Location]:
+    """A folder to save in, which then takes the place of any saved models in `folder`."""
+    names = {entry.name for entry in folder.children()}
+    if not names:
+        yield folder
+        return
+    if LISTING not in names or names - {LISTING, "items", "arrays", ".DS_Store"}:
+        raise InputError(f"{folder} holds something other than a saved model, so it stays.")
+    if (folder.parent / "manifest.json").exists():
+        raise InputError(f"{folder} belongs to a run, so it stays. Save to another folder.")
+    new, old = (
+        folder.parent / f"{folder.name}.{kind}-{uuid.uuid4().hex[:8]}" for kind in ("new", "old")
+    )
+    try:
+        yield new
+    except BaseException:
+        new.delete()
+        raise
+    # A failure from here on deletes nothing, so a whole copy is always under one of the names.
+    folder.move_to(old)
+    new.move_to(folder)
+    old.delete()
 
 
 def names(folder: Location) -> list[str]:
@@ -121,27 +139,22 @@ def names(folder: Location) -> list[str]:
 
 def load(
     folder: Location, name: str | None, data: Dataset
-) -> tuple[dict[str, Any], TrainedState, Dataset]:
+) -> tuple[Algorithm, TrainedState, Dataset]:
     """A model's settings and state, and `data` as that model sees it.
 
     That is under the model's signal and rating scale, and with any items that only the model has.
     """
     listing = _listing(folder)
-    models = listing["models"]
-    if name is None and len(models) > 1:
-        raise InputError(f"{folder} has several models. Name one of: {', '.join(models)}.")
-    if name is not None and name not in models:
-        raise InputError(f"{folder} has no model '{name}'. {suggest(name, models)}")
-    model = models[name or next(iter(models))]
+    name = layout.chosen_name(listing, name, folder)
+    algorithm = layout.algorithm_of(listing, name, folder)
 
     with _reading(folder):
         frame = data.workspace.spark.read.parquet((folder / "items").literal)
         flat = [
             each.name for each in frame.schema if not each.name.endswith(("_values", "_columns"))
         ]
-        head = collect_table(data.workspace, data.conform(frame.select(flat))).sort_by(_INDEX)
-    if not np.array_equal(head[_INDEX], np.arange(listing["items"] or len(head))):
-        raise _damaged(folder, "a part of `items` is missing, or is there twice")
+        head = collect_table(data.workspace, data.conform(frame.select(flat))).sort_by(INDEX)
+    layout.check_indices(listing, head[INDEX].to_numpy(), folder)
     ids, scale = head[ITEM].combine_chunks(), listing["rating_scale"]
     if (find(ids, data.catalogue.value) < 0).all():
         raise InputError(
@@ -159,46 +172,20 @@ def load(
         vector[places.value] = stored
         return vector
 
-    @cache
     def cells() -> dict[str, bytes]:
         stored = data.workspace.spark.read.parquet((folder / "arrays").literal)
         return columnar.from_cells(collect_table(data.workspace, stored))
 
-    @cache
-    def restore(n: int) -> TrainedState:
-        entry = listing["states"][n]
-        matrices = {
-            key: _read_matrix(frame, f"s{n}_{key}", shape, key == NEIGHBORS, places, data)
-            for key, shape in entry["tables"].items()
-        }
-        arrays = {
-            name: np.frombuffer(cells()[f"s{n}_{name}"], dtype).reshape(shape)
-            for name, (dtype, shape) in entry["arrays"].items()
-        }
-        state = TrainedState(
-            matrices, entry["facts"], arrays, [restore(m) for m in entry["members"]]
-        )
-        baseline = (
-            None if entry["mean"] is None else Baseline(entry["mean"], per_item(f"s{n}_bias"))
-        )
-        return replace(state, baseline=baseline, trained=per_item(f"s{n}_trained"))
+    def matrix(prefix: str, shape: dict[str, Any], columns_are_items: bool) -> RowBlockMatrix:
+        return _read_matrix(frame, prefix, shape, columns_are_items, places, data)
 
     with _reading(folder):
-        return model["settings"], restore(model["state"]), data
+        return algorithm, layout.state_of(listing, name, matrix, per_item, cells), data
 
 
-def _listing(folder: Location) -> dict[str, Any]:
-    if not (folder / _LISTING).exists():
-        raise InputError(f"{folder} holds no saved models: it has no {_LISTING}.")
-    try:
-        listing: dict[str, Any] = json.loads((folder / _LISTING).read_text())
-    except ValueError:
-        raise _damaged(folder, f"{_LISTING} is cut short") from None
-    if listing["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"The models in {folder} have format {listing['format_version']}, and this release "
-            f"reads up to {FORMAT_VERSION}. Upgrade recsys-spark."
-        )
+def _listing(folder: Location) -> layout.Listing:
+    file = folder / LISTING
+    listing = layout.parse_listing(file.read_text() if file.exists() else None, folder)
     return migration.upgrade(listing, folder)
 
 
@@ -210,13 +197,7 @@ def _reading(folder: Location) -> Iterator[None]:
     except (JvmError, PySparkException) as error:
         if not re.search(_UNREADABLE, str(error)):
             raise
-        raise _damaged(folder, "a Parquet file is missing or cut short") from None
-
-
-def _damaged(folder: Location, problem: str) -> InputError:
-    return InputError(
-        f"The models in {folder} are damaged: {problem}. Restore them, or train again."
-    )
+        raise layout.damaged(folder, "a Parquet file is missing or cut short") from None
 
 
 def _read_matrix(
@@ -233,7 +214,7 @@ def _read_matrix(
 
     def split(tables: Iterator[pa.Table], to: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
         for table in tables:
-            yield from enumerate(map(table.take, by_block(to[table[_INDEX].to_numpy()], bounds)))
+            yield from enumerate(map(table.take, by_block(to[table[INDEX].to_numpy()], bounds)))
 
     def assemble(b: int, to: np.ndarray, pieces: Iterator[pa.Table]) -> Any:
         index, values, columns = pa.concat_tables(pieces).columns
@@ -243,7 +224,7 @@ def _read_matrix(
         return columnar.from_bytes(values, columns if shape["sparse"] else None, rows, width, moved)
 
     stored = from_frame(
-        data.workspace, frame.select(_INDEX, f"{prefix}_values", f"{prefix}_columns")
+        data.workspace, frame.select(INDEX, f"{prefix}_values", f"{prefix}_columns")
     )
     parts = data.numbers.map(
         assemble, places, stored.map(split, places).exchange(iter, count)

@@ -9,10 +9,22 @@ from recsys_spark.engine.failures import JvmError
 from recsys_spark.engine.files import Location
 from recsys_spark.errors import InputError
 from recsys_spark.publish.manifest import Manifest
-from recsys_spark.publish.run_files import EXPORTS, INVENTORY, LISTS, MODELS, RESULTS, SIMILAR
+from recsys_spark.publish.run_files import (
+    AUDIENCES,
+    EXPORTS,
+    INVENTORY,
+    ITEM_VECTORS,
+    LISTS,
+    MODELS,
+    ONLINE,
+    RESULTS,
+    SIMILAR,
+    USER_VECTORS,
+)
 from recsys_spark.publish.runs import write_json
 
-_SERVED = rf"({LISTS}|{SIMILAR}|{MODELS}|{EXPORTS})/.*"
+_TABLES = f"{LISTS}|{SIMILAR}|{AUDIENCES}|{ITEM_VECTORS}|{USER_VECTORS}"
+_SERVED = rf"({_TABLES}|{MODELS}|{ONLINE}|{EXPORTS})/.*"
 
 
 def write(folder: Location) -> None:
@@ -44,7 +56,7 @@ def check(folder: Location, run: Manifest) -> None:
         if found.get(path) != size:
             raise _damaged(folder, f"{path} " + ("has changed" if path in found else "is missing"))
     for path in found.keys() - written.keys():
-        if re.fullmatch(rf"({LISTS}|{SIMILAR})/.*", path):
+        if re.fullmatch(rf"({_TABLES})/.*", path):
             raise _damaged(folder, f"{path} does not belong to it, and readers would take it in")
 
 

@@ -33,7 +33,7 @@ class Counts(Record):
     interest_pairs: int | None = None
     """Pairs that show interest under [signal], whatever their age."""
     recommendations: int | None = None
-    """The rows of all lists."""
+    """The rows of all lists. Where users get none, this and the next three count items' lists."""
     fallback_rows: int = 0
     users_served: int | None = None
     fallback_users: int = 0

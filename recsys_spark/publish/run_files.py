@@ -12,6 +12,8 @@ STARTED = "_STARTED"
 USES = "_USES"
 """In a run in progress, holds the directory of the run whose models it reads."""
 
+AUDIENCES = "audiences"
+ITEM_VECTORS, USER_VECTORS = "item_vectors", "user_vectors"
 BAD_ROWS = "bad_rows"
 BEST_CONFIG = "best.toml"
 EXPORTS = "exports"
@@ -19,19 +21,24 @@ INVENTORY = "inventory.json"
 LISTS = "recommendations"
 METRICS = "metrics.json"
 MODELS = "models"
+ONLINE = "online"
 PREDICTIONS = "predictions"
 REPORT = "report.html"
 SAMPLE = "input_sample.json"
 SIMILAR = "similar_items"
 TRIALS = "trials.csv"
 RESULTS = {
+    *(AUDIENCES, ITEM_VECTORS, USER_VECTORS),
     *(BAD_ROWS, BEST_CONFIG, EXPORTS, INVENTORY, LISTS, METRICS),
-    *(MODELS, PREDICTIONS, REPORT, SAMPLE, SIMILAR, TRIALS),
+    *(MODELS, ONLINE, PREDICTIONS, REPORT, SAMPLE, SIMILAR, TRIALS),
 }
 """Every file and folder that a job can leave in its run. Any other name is taken as a user's."""
 
 _WORKING_FOLDER = rf"{SCRATCH}|_temporary|\.spark-staging-.+|__magic.*"
-_FILE_IN_RESULT = r"\.?(part-\d+-.*|_SUCCESS|_(started|committed)_\d+|models\.json)(\.crc)?"
+_FILE_IN_RESULT = (
+    r"\.?(part-\d+-.*|_SUCCESS|_(started|committed)_\d+|(models|online)\.json|arrays\.parquet)"
+    r"(\.crc)?"
+)
 _FOLDER_IN_RESULT = rf"[^/]+|{MODELS}/(items|arrays)|({EXPORTS}|{BAD_ROWS})/[^/]+"
 
 

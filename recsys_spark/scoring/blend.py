@@ -1,8 +1,9 @@
 """Scorers that are made of other scorers of the same rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -40,6 +41,11 @@ class RankFusion:
     default_filter: CandidateFilter
     """`score` places pairs in the members' lists, which it computes under this filter."""
 
+    def only(self, rows: np.ndarray) -> Self:
+        members: Any = self.members
+        some = [member.only(rows) for member in members]
+        return replace(self, members=some, default_filter=self.default_filter.rows(rows))
+
     def top(self, allowed: CandidateFilter, k: int) -> RankedLists:
         # A boost multiplies the blend's own score, so it must not change the members' ranks too.
         loose = allowed.for_members(k)
@@ -73,6 +79,10 @@ class Cascade:
     """Only items that the reranker scores above this are listed."""
     credited_member: int | None = None
     """The number of the member that reasons name. By default the proposer chooses it."""
+
+    def only(self, rows: np.ndarray) -> Self:
+        both: Any = self.proposer, self.reranker
+        return replace(self, proposer=both[0].only(rows), reranker=both[1].only(rows))
 
     def top(self, allowed: CandidateFilter, k: int) -> RankedLists:
         proposed = self.proposer.top(allowed.for_members(k), max(k, self.depth))

@@ -1,16 +1,16 @@
 """Scores that are dot products of vectors. Biases are extra columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels.arrays import csr, per_entry, where
 from recsys_spark.kernels.candidate_filter import CandidateFilter
-from recsys_spark.kernels.dense import dense_top, pair_dots
+from recsys_spark.kernels.dense import ItemVectors, dense_top, pair_dots
 from recsys_spark.kernels.lists import RankedLists
 
 ItemRanges = Sequence[tuple[int, Any]]
@@ -21,13 +21,17 @@ ItemRanges = Sequence[tuple[int, Any]]
 class DenseScorer:
     rows: np.ndarray
     """float32 (rows, width). A zero vector stands for a row that the model cannot score."""
-    items: ItemRanges
+    items: Sequence[ItemVectors]
+
+    def only(self, rows: np.ndarray) -> Self:
+        return replace(self, rows=self.rows[rows])
 
     def top(self, allowed: CandidateFilter, k: int) -> RankedLists:
         return dense_top(self.rows, self.items, allowed, k)
 
     def score(self, pairs: csr_array) -> np.ndarray:
-        dots = by_range(pairs, self.items, lambda some, items: pair_dots(some, self.rows, items))
+        ranges = [(each.first, each.vectors) for each in self.items]
+        dots = by_range(pairs, ranges, lambda some, items: pair_dots(some, self.rows, items))
         return np.where(per_entry(pairs, self._can_score), dots, np.nan)
 
     @cached_property

@@ -14,7 +14,6 @@ from recsys_spark.kernels import arrays
 from recsys_spark.kernels.formula import ScoreFormula
 from recsys_spark.kernels.ranks import count_above
 from recsys_spark.kernels.sparse import row_pairs
-from recsys_spark.kernels.weighting import ones
 from recsys_spark.scoring.fusion import RANK_OFFSET
 from recsys_spark.scoring.protocol import PairScorer
 
@@ -26,6 +25,26 @@ MISSING = -1e9
 
 
 @dataclass
+class ItemField:
+    """A field of numbers or of categories, with what follows from it for any user."""
+
+    matrix: csr_array
+    """Items by the labels that some item has. A number has a single column."""
+    values: np.ndarray
+    """Each item's number, or the hash of its first label."""
+    is_known: np.ndarray | None
+    """For a number, 1 for each item that has it."""
+    ones: np.ndarray
+
+    @staticmethod
+    def of(field: csr_array) -> ItemField:
+        values, unscaled = _first_values(field), np.ones(field.shape[0], np.float32)
+        if field.shape[1] == 1:
+            return ItemField(field, values, (arrays.lengths(field) > 0) * unscaled, unscaled)
+        return ItemField(arrays.compact_columns(field)[0], values, None, unscaled)
+
+
+@dataclass
 class PairFeatures:
     """The features of any pairs of one block of users. No id is among them."""
 
@@ -33,9 +52,9 @@ class PairFeatures:
     baskets: Baskets
     activity: np.ndarray
     """Items by `ACTIVITY_COLUMNS`."""
-    item_fields: dict[str, csr_array]
-    """Items by a field's labels. The matrix of a number has a single column."""
+    item_fields: dict[str, ItemField]
     user_fields: dict[str, csr_array]
+    """Users by a field's labels. The matrix of a number has a single column."""
     repeats: bool
 
     def of(self, pairs: csr_array, candidates: csr_array) -> Columns:
@@ -70,13 +89,15 @@ class PairFeatures:
         sizes = np.diff(baskets.starts)
         last = np.where(sizes > 0, baskets.starts[1:] - 1, -1)
         events = arrays.row_sums(counts, counts.data)
+        history = self._history
+        popularity = np.log1p(self.activity[history.indices, 0])
         columns = {
             "items": arrays.lengths(counts),
             "baskets": sizes,
             "days since last basket": np.append(baskets.ages, MISSING)[last],
             "size of last basket": np.append(arrays.lengths(baskets.items), 0)[last],
             "repeat rate": 1 - arrays.lengths(counts) / np.maximum(events, 1),
-            "popularity of items": self._history @ np.log1p(self.activity[:, 0]),
+            "popularity of items": arrays.row_sums(history, history.data * popularity),
         }
         columns |= {f"'{name}'": _first_values(each) for name, each in self.user_fields.items()}
         return {name: values.astype(np.float32) for name, values in columns.items()}
@@ -88,26 +109,27 @@ class PairFeatures:
         return arrays.scaled_rows(history, 1 / arrays.row_sums(history, history.data).clip(1e-9))
 
     @cached_property
-    def _fields(self) -> list[tuple[str, csr_array, np.ndarray, csr_array | np.ndarray]]:
-        """Each item field's name, matrix and value per item, and what each user usually has."""
+    def _usual(self) -> dict[str, csr_array | np.ndarray]:
+        """For each item field, each user's shares of its labels, or their mean of its number."""
+        history = self._history
 
-        def usual(field: csr_array) -> csr_array | np.ndarray:
-            if field.shape[1] > 1:
-                return csr_array(self._history @ field)
-            known = (self._history @ ones(field)).toarray()[:, 0]
-            return (self._history @ field).toarray()[:, 0] / np.maximum(known, 1e-9)
+        def usual(field: ItemField) -> csr_array | np.ndarray:
+            if field.is_known is None:
+                return csr_array(history @ field.matrix)
+            known = history @ field.is_known
+            return np.asarray((history @ field.matrix).toarray()[:, 0] / np.maximum(known, 1e-9))
 
-        return [(name, f, _first_values(f), usual(f)) for name, f in self.item_fields.items()]
+        return {name: usual(field) for name, field in self.item_fields.items()}
 
     def _of_item_fields(self, pairs: csr_array, users: np.ndarray) -> Columns:
         columns = {}
-        for name, field, of_items, usual in self._fields:
-            columns[f"item: '{name}'"] = values = of_items[pairs.indices]
-            if isinstance(usual, np.ndarray):
+        for name, field in self.item_fields.items():
+            columns[f"item: '{name}'"] = values = field.values[pairs.indices]
+            if isinstance(usual := self._usual[name], np.ndarray):
                 columns[f"pair: '{name}' over the user's mean"] = values - usual[users]
             else:
-                unscaled = np.ones(pairs.shape[0], np.float32), np.ones(len(of_items), np.float32)
-                shares = row_pairs(pairs, usual, field, ScoreFormula(), *unscaled)
+                unscaled = np.ones(pairs.shape[0], np.float32), field.ones
+                shares = row_pairs(pairs, usual, field.matrix, ScoreFormula(), *unscaled)
                 columns[f"pair: share of the history with its '{name}'"] = shares
         return columns
 

@@ -10,10 +10,9 @@ from scipy.sparse import csr_array
 from recsys_spark.kernels.arrays import (
     csr,
     entry_rows,
-    identity_rows,
+    lengths,
     locate,
-    side_by_side,
-    stack,
+    starts_of,
     union,
     values_at,
 )
@@ -110,8 +109,14 @@ def _extended(points: RankedLists, more: RankedLists, listed: csr_array) -> Rank
 def fuse(earned: list[csr_array], filters: CandidateFilter, k: int) -> RankedLists:
     """The best k by the sum of the earnings."""
     rows, width = earned[0].shape
-    each_member = side_by_side([identity_rows(0, rows, rows)] * len(earned))
-    best = sparse_top(each_member, stack(earned), filters, k, ANY_SCORE)
+    # Row r of the product adds up row r of each member's earnings, which are one above the other.
+    count = len(earned)
+    own_rows = (np.arange(rows)[:, None] + rows * np.arange(count)).ravel()
+    each_member = csr(np.ones(rows * count), own_rows, count * np.arange(rows + 1), rows * count)
+    values = np.concatenate([each.data for each in earned])
+    columns = np.concatenate([each.indices for each in earned])
+    starts = starts_of(np.concatenate([lengths(each) for each in earned]))
+    best = sparse_top(each_member, csr(values, columns, starts, width), filters, k, ANY_SCORE)
     if filters.explain:
         best.credit, pairs = np.zeros(best.items.shape, np.int32), best.pairs(width)
         best.credit[best.filled] = np.argmax(

@@ -1,6 +1,6 @@
 """What serving needs from a trained model."""
 
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,3 +25,10 @@ class Scorer(PairScorer, Protocol):
 
     def top(self, allowed: CandidateFilter, k: int) -> RankedLists:
         """Each row's best k items that are allowed; none if the model cannot score the row."""
+
+
+class ItemScorer(Scorer, Protocol):
+    """A scorer whose rows are items."""
+
+    def only(self, rows: np.ndarray) -> Self:
+        """The scorer of just these rows."""

@@ -48,14 +48,13 @@ class TreeRanking:
         proposed = self.proposer.top(self.default_filter, self.depth)
         candidates = proposed.pairs(pairs.shape[1])
         scores = self._by_trees(pairs, candidates)
-        if self._is_new[pairs.indices].any():
+        if self._are_new(pairs.indices).any():
             listed = arrays.with_values(candidates, self._of_candidates(proposed)).sorted_indices()
             scores = np.maximum(scores, arrays.values_at(listed, pairs))
         return np.where(arrays.per_entry(pairs, proposed.filled[:, 0]), scores, np.nan)
 
-    @property
-    def _is_new(self) -> np.ndarray:
-        return self.features.activity[:, 0] == 0
+    def _are_new(self, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self.features.activity[items, 0] == 0)
 
     def _of_candidates(self, proposed: RankedLists) -> np.ndarray:
         """The trees' scores. An item with no interactions keeps at least the place it was given.
@@ -65,7 +64,7 @@ class TreeRanking:
         candidates, filled = proposed.pairs(len(self.features.activity)), proposed.filled
         scores = np.zeros(filled.shape, np.float32)
         scores[filled] = self._by_trees(candidates, candidates)
-        is_new = self._is_new[proposed.items] & filled
+        is_new = self._are_new(proposed.items) & filled
         if is_new.any():
             at_each_place = -np.sort(-scores, axis=1) * np.float32(1.0001)
             scores = np.where(is_new, np.maximum(scores, at_each_place), scores)

@@ -79,14 +79,20 @@ class RepeatFormula:
         return arrays.with_values(pairs.counts, scores)
 
 
-def own_plus_popular(own: csr_array, popularity: np.ndarray, served: np.ndarray) -> SparseScorer:
-    """Scores that are `own`, users by items, plus the `popularity` of the most popular items.
+def own_plus_popular(own: csr_array, served: np.ndarray, popular: csr_array) -> SparseScorer:
+    """Scores that are `own`, users by items, plus the popularity of the most popular items.
 
     Only the users at which `served` is true get the latter. It is one sparse product:
-    [own, served] @ [the identity; the popular items].
+    [own, served] @ `popular`, which is what `below_identity` gave.
     """
+    ends, width = own.indptr[1:][served], own.shape[1]
+    values, columns = np.insert(own.data, ends, 1), np.insert(own.indices, ends, width)
+    left = arrays.csr(values, columns, own.indptr + arrays.starts_of(served), width + 1)
+    return SparseScorer(left, [(arrays.WHOLE, popular)])
+
+
+def below_identity(popularity: np.ndarray) -> csr_array:
+    """The items' identity matrix, and a last row with the popularity of the most popular ones."""
     width = len(popularity)
     popular = shorten_rows(arrays.csr_of(popularity[None, :]), _POPULAR_ITEMS, None)
-    left = arrays.side_by_side([own, arrays.csr_of(served[:, None])])
-    right = arrays.stack([arrays.identity_rows(0, width, width), popular])
-    return SparseScorer(left, [(arrays.WHOLE, right)])
+    return arrays.stack([arrays.identity_rows(0, width, width), popular])

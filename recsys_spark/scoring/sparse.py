@@ -1,7 +1,8 @@
 """Scores that are a sparse product."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,6 +25,10 @@ class SparseScorer:
     formula: ScoreFormula = field(default_factory=ScoreFormula)
     row_stats: np.ndarray | None = None
     column_stats: np.ndarray | None = None
+
+    def only(self, rows: np.ndarray) -> Self:
+        stats = None if self.row_stats is None else self.row_stats[rows]
+        return replace(self, left=self.left[rows], row_stats=stats)
 
     def top(self, allowed: CandidateFilter, k: int, best: RankedLists | None = None) -> RankedLists:
         """`best` has the lists from any tiles that came before these."""
@@ -50,6 +55,9 @@ class SparsePairScorer:
     formula: ScoreFormula
     statistic: Callable[[csr_array], np.ndarray]
     """Gives the number per row that the formula needs."""
+
+    def only(self, rows: np.ndarray) -> Self:
+        return replace(self, left=self.left[rows])
 
     def score(self, pairs: csr_array) -> np.ndarray:
         row_stats = self.statistic(self.left)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from recsys_spark import schema
 from recsys_spark.kernels.arrays import csr
 from recsys_spark.kernels.candidate_filter import CandidateFilter, ItemRules
-from recsys_spark.kernels.dense import dense_top
+from recsys_spark.kernels.dense import ItemVectors, dense_top
 from recsys_spark.kernels.formula import ScoreFormula
 from recsys_spark.kernels.lists import EMPTY, RankedLists
 from recsys_spark.kernels.sparse import best_of, sparse_top
@@ -32,6 +32,22 @@ _CHUNK_ROWS = 200_000
 
 
 @dataclass
+class Fallback:
+    overall: ItemVectors
+    """Each item's popularity, from `as_vectors`."""
+    by_group: csr_array
+    """Groups by items: popularity within each, such as within a segment of users."""
+    groups: csr_array | None = None
+    """A block's rows by groups."""
+
+
+def as_vectors(popularity: np.ndarray) -> ItemVectors:
+    """A single column up to 1. It is above 0, so that any item can fill a list."""
+    column = popularity / max(popularity.max(), 1e-30) + 1e-15
+    return ItemVectors(0, column.astype(np.float32)[:, None])
+
+
+@dataclass
 class ServedLists:
     """Lists, and for each place where its item came from and the codes of its reason."""
 
@@ -44,29 +60,20 @@ class ServedLists:
     def of(lists: RankedLists, reasons: list[np.ndarray]) -> ServedLists:
         return ServedLists(lists, np.full(lists.items.shape, OWN, np.int8), reasons)
 
-    def fill(
-        self,
-        filters: CandidateFilter,
-        overall: np.ndarray,
-        user_segments: csr_array,
-        segment_popularity: csr_array,
-    ) -> ServedLists:
-        """Complete short lists with what is popular in the user's segments, then overall."""
-        k, column = (
-            self.lists.items.shape[1],
-            (overall / max(overall.max(), 1e-30) + 1e-15).astype(np.float32)[:, None],
-        )
-        if segment_popularity.nnz:
+    def fill(self, filters: CandidateFilter, fallback: Fallback) -> ServedLists:
+        """Complete short lists with what is popular in the row's groups, then overall."""
+        k, groups = self.lists.items.shape[1], fallback.groups
+        if groups is not None and fallback.by_group.nnz:
             self._extend(
                 filters,
                 lambda rows, within, own: sparse_top(
-                    user_segments[rows], segment_popularity, within, k, ScoreFormula(), earlier=own
+                    groups[rows], fallback.by_group, within, k, ScoreFormula(), earlier=own
                 ),
             )
         self._extend(
             filters,
             lambda rows, within, own: dense_top(
-                np.ones((len(rows), 1), np.float32), [(0, column)], within, k, own
+                np.ones((len(rows), 1), np.float32), [fallback.overall], within, k, own
             ),
         )
         return self
@@ -133,6 +140,14 @@ def as_table(
     columns += [(places + 1).astype(np.int32), lists.scores[filled]]
     columns += [_take(names, pa.array(at[filled], mask=at[filled] < 0)) for names, at in more]
     return pa.table(columns, names=_NAMES[: len(columns)])
+
+
+def vector_table(ids: pa.Array, vectors: np.ndarray) -> pa.Table:
+    """An id and a list of floats for each vector that is not zero."""
+    known = vectors.any(axis=1)
+    kept = np.ascontiguousarray(vectors[known], np.float32)
+    lists = pa.FixedSizeListArray.from_arrays(kept.reshape(-1), kept.shape[1])
+    return pa.table({"id": ids.filter(known), schema.VECTOR: lists})
 
 
 def _take(values: pa.Array, indices: np.ndarray | pa.Array) -> pa.ChunkedArray:

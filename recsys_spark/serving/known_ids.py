@@ -21,7 +21,7 @@ from recsys_spark.serving import columns
 def among(data: Dataset, items: Any, rule: str) -> np.ndarray:
     """Whether each item of the catalogue is one of `items`: a table, or a list of ids."""
     if isinstance(items, DataFrame):
-        keyed = clean.keyed(items, ITEM, data.id_headers[ITEM])
+        keyed = clean.keyed(items, ITEM, data.headers[ITEM])
         ids = columns.collected(data, keyed.select(ITEM))[ITEM].cast(pa.string())
     else:
         ids = pa.array(items, pa.string())

@@ -27,6 +27,14 @@ class RatingScale:
     knows_item: np.ndarray
     """Whether the model can say more about each item than the baseline can."""
 
+    def ratings(
+        self, users: np.ndarray, items: np.ndarray, scores: np.ndarray, histories: csr_array
+    ) -> np.ndarray:
+        """For pairs of a row of `histories` and an item or -1, whose `scores` may be NaN."""
+        estimate = self.baseline.users(histories)[users] + (items >= 0) * self.baseline.items[items]
+        known = ~np.isnan(scores) & self.knows_item[items]
+        return np.clip(np.where(known, scores, estimate), self.low, self.high)
+
 
 @dataclass
 class Pairs:
@@ -77,7 +85,4 @@ def _scores_by_row(pairs: Pairs, scorer: Scorer) -> np.ndarray:
 def _as_ratings(
     pairs: Pairs, values: np.ndarray, ratings: csr_array, scale: RatingScale
 ) -> np.ndarray:
-    users, listed = pairs.rows.users, pairs.items >= 0
-    estimate = scale.baseline.users(ratings)[users] + listed * scale.baseline.items[pairs.items]
-    known = ~np.isnan(values) & scale.knows_item[pairs.items]
-    return np.clip(np.where(known, values, estimate), scale.low, scale.high)
+    return scale.ratings(pairs.rows.users, pairs.items, values, ratings)

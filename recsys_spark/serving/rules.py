@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pydantic import Field, InstanceOf
+from pydantic import BeforeValidator, Field, InstanceOf
 from pyspark.sql import DataFrame
 
 from recsys_spark.dataset.dataset import Dataset
@@ -15,12 +16,17 @@ from recsys_spark.dataset.user_blocks import UserBlocks
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.ingest import clean
+from recsys_spark.ingest.frames import as_frame
 from recsys_spark.kernels.candidate_filter import CandidateFilter, ItemRules
 from recsys_spark.schema import ITEM, USER
 from recsys_spark.serving import columns, known_ids, personal
+from recsys_spark.serving.pipeline import ListRules
 from recsys_spark.settings import Settings
 
-Frame = InstanceOf[DataFrame]
+Frame = Annotated[
+    InstanceOf[DataFrame],
+    BeforeValidator(lambda v: as_frame(v) if isinstance(v, pd.DataFrame) else v),
+]
 ForItems = tuple[ItemRules, pa.Array | None]
 
 
@@ -101,10 +107,10 @@ class Rules(Settings):
             )
         return filters
 
-    def pinned_items(self, data: Dataset) -> np.ndarray:
-        """An id that is not in today's catalogue is left out, with a note."""
+    def for_lists(self, data: Dataset) -> ListRules:
+        """A pinned id that is not in today's catalogue is left out, with a note."""
         ids = list(dict.fromkeys(self.pinned))
         places = find(pa.array(ids, pa.string()), data.catalogue.value.cast(pa.string()))
         for missing in np.flatnonzero(places < 0):
             data.workspace.note(f"The pinned item '{ids[missing]}' is not in the catalogue.")
-        return places[places >= 0]
+        return ListRules(places[places >= 0], self.new_items, self.min_score)

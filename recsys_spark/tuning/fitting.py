@@ -7,8 +7,9 @@ from recsys_spark import heuristics
 from recsys_spark.algorithms import ALS, Algorithm, Blend, Ranker, factors
 from recsys_spark.algorithms.state import TrainedState
 from recsys_spark.dataset import holdout
-from recsys_spark.dataset.dataset import Dataset
+from recsys_spark.dataset.dataset import Dataset, as_dataset
 from recsys_spark.evaluation.validation import HELD_OUT, METRIC, Validation
+from recsys_spark.ingest.frames import Frame
 from recsys_spark.model.model import Model
 from recsys_spark.tuning import ranking
 from recsys_spark.tuning.blend_weights import best_weights
@@ -20,8 +21,9 @@ _PENALTY_MULTIPLES, _CHOOSING_ITERATION = (1, 2, 4), 4
 log = logging.getLogger(__name__)
 
 
-def fit(algorithm: Algorithm, data: Dataset) -> Model:
+def fit(algorithm: Algorithm, given: Dataset | Frame) -> Model:
     """What `Algorithm.fit` does."""
+    data = as_dataset(given)
     state = data.fitted.get(algorithm.identity())
     if state is None:
         algorithm.check(data)

@@ -15,11 +15,12 @@ from pydantic import Field
 from pyspark.sql import DataFrame
 
 from recsys_spark.algorithms import Algorithm, Blend, Ranker, from_settings
-from recsys_spark.dataset.dataset import Dataset
+from recsys_spark.dataset.dataset import Dataset, as_dataset
 from recsys_spark.errors import ConfigError
 from recsys_spark.evaluation.metrics import ERRORS, RANKING
 from recsys_spark.evaluation.tables import check_min_rating
 from recsys_spark.evaluation.validation import Validation
+from recsys_spark.ingest.frames import Frame, as_frame
 from recsys_spark.model.model import Model
 from recsys_spark.schema import TIMESTAMP
 from recsys_spark.settings import Search, Settings, suggest
@@ -171,12 +172,13 @@ class Tuner:
         self.outcomes[name] = {"metric": validation.metric, **values, "trials": len(trials)}
 
 
-def tune(algorithm: Algorithm, data: Dataset, validation: DataFrame, **plan: Any) -> Algorithm:
+def tune(algorithm: Algorithm, data: Dataset | Frame, validation: Frame, **plan: Any) -> Algorithm:
     """The settings that do best on the `validation` rows, which `data` must not hold.
 
     `plan` takes `trials`, `minutes`, `metric` and `keep`, as [tune] does.
     """
-    return Tuner(data, validation, Tune(**plan)).run({algorithm.name: algorithm})[algorithm.name]
+    tuner = Tuner(as_dataset(data), as_frame(validation), Tune(**plan))
+    return tuner.run({algorithm.name: algorithm})[algorithm.name]
 
 
 def check_kept(keep: list[str], models: dict[str, Algorithm]) -> None:

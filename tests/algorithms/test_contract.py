@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_spark import Dataset, Runtime, Signal, load_model
+from recsys_spark import ConfigError, Dataset, Runtime, Signal, load_model
 from recsys_spark.algorithms import ALGORITHMS, from_settings
 from recsys_spark.kernels.candidate_filter import CandidateFilter
+from recsys_spark.online import Recommender
 from tests import tables
 
 USERS, ITEMS = 60, 40
@@ -223,3 +224,22 @@ def test_a_loaded_model_scores_under_the_signal_that_it_was_trained_with(spark, 
         loaded = load_model(tmp_path / "model", data)
         tables.assert_same_lists(tables.pandas(loaded.recommend(k=5)), expected)
         assert data.signal == today
+
+
+def test_online_answers_equal_the_batch_jobs(model, folder, top, predicted):
+    if "user_knn" in str(model.algorithm.settings()):
+        with pytest.raises(ConfigError, match="scores from other users' rows"):
+            Recommender.load(folder)
+        return
+    online = Recommender.load(folder)
+    histories = dict(list(RATINGS.groupby("user_id")))
+    lists = [
+        {"user_id": user} | row
+        for user, events in histories.items()
+        for row in online.recommend(events, k=5)
+    ]
+    tables.assert_same_lists(pd.DataFrame(lists), top, tolerance=1e-4)
+    assert list(pd.DataFrame(lists).source) == list(top.source)
+    ranked = pd.DataFrame(online.rank(histories[0], range(ITEMS + 1)))
+    np.testing.assert_allclose(ranked.score, predicted[0, ranked.item_id], rtol=1e-3, atol=1e-5)
+    assert ranked.score[:-1].is_monotonic_decreasing and ranked.item_id[ITEMS] == ITEMS

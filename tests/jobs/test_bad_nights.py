@@ -32,6 +32,7 @@ def good(job):
     return pd.read_csv("ratings.csv")
 
 
+@pytest.mark.slow
 def test_an_export_with_other_ids_or_fewer_pairs_is_held_back(job, good):
     swapped = {"user_id": "item_id", "item_id": "user_id"}
     for rows, check in [

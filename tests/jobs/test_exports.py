@@ -18,6 +18,7 @@ pytest_plugins = ["tests.database"]
 COLUMNS = "user_id string, item_id string, rank int, score double"
 
 
+@pytest.mark.slow
 def test_tables_follow_the_gate_and_rollback_and_no_password_shows(
     job, database, spark, monkeypatch
 ):

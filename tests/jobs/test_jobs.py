@@ -20,6 +20,7 @@ def test_run_needs_no_config(job):
         "inventory.json",
         "manifest.json",
         "models",
+        "online",
         "recommendations",
         "similar_items",
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from recsys_spark.cli import arguments
+from recsys_spark.cli import command
 from recsys_spark.config.loading import load_config, parse_override
 from recsys_spark.jobs.requirements import may_use_catalog
 from tests.jobs.outputs import RATINGS
@@ -42,7 +42,7 @@ def test_each_ending_replaces_the_status_before_it(job, monkeypatch):
         assert status()["state"] == "running"
         raise KeyError("boom")
 
-    monkeypatch.setitem(arguments.COMMANDS, "run", crash)
+    monkeypatch.setitem(command.COMMANDS, "run", crash)
     job(RUN, CHEAP, status=1)
     assert status()["exit_status"] == 1 and "KeyError: 'boom'" in status()["message"]
 
@@ -59,18 +59,19 @@ def test_secrets_come_from_a_file_and_show_nowhere(job):
 
 
 @pytest.mark.parametrize(
-    ("command", "setting", "expected"),
+    ("name", "setting", "expected"),
     [
         ("run", "seed=1", False),
         ("run", "items.table=shop.items", True),
         ("run", "export.t={format='delta', table='t'}", True),
+        ("run", "export.t={format='iceberg', table='lake.shop.t'}", False),
         ("recommend", "seed=1", True),
         ("rollback", "seed=1", True),
     ],
 )
-def test_the_hive_catalog_is_on_where_a_table_may_be_named(command, setting, expected):
+def test_the_hive_catalog_is_on_where_a_table_may_be_named(name, setting, expected):
     config = load_config(None, [parse_override(setting), ("interactions.path", "a.csv")])
-    assert may_use_catalog(command, config) == expected
+    assert may_use_catalog(name, config) == expected
 
 
 def test_one_spark_property_may_begin_with_another():
@@ -85,7 +86,7 @@ def test_gcloud_gets_yaml_whose_values_are_all_text():
 
 def test_windows_is_told_to_use_wsl():
     program = (
-        "import sys; from recsys_spark.cli import main; sys.platform = 'win32'\n"
+        "import shutil, sys; from recsys_spark.cli import main; sys.platform = 'win32'\n"
         "sys.modules['fcntl'] = None; sys.exit(main(['run']))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels.candidate_filter import CandidateFilter, ItemRules
-from recsys_spark.kernels.dense import dense_top
+from recsys_spark.kernels.dense import ItemVectors, dense_top
 from recsys_spark.kernels.formula import ScoreFormula
 from recsys_spark.kernels.sparse import sparse_pairs, sparse_top
 
@@ -28,7 +28,10 @@ def test_dense_top_is_exact_over_tiles_in_any_order(seed, users, items, k):
     right = (rng.integers(-2, 3, (items, 3)) * rng.integers(0, 6, (items, 1))).astype(np.float32)
     excluded, cut = rng.random((users, items)) < rng.random(), rng.integers(items + 1)
     found = dense_top(
-        left, [(cut, right[cut:]), (0, right[:cut])], CandidateFilter(csr_array(excluded)), k
+        left,
+        [ItemVectors(cut, right[cut:]), ItemVectors(0, right[:cut])],
+        CandidateFilter(csr_array(excluded)),
+        k,
     )
     unknown = ~left.any(axis=1, keepdims=True) | ~right.any(axis=1)
     assert_best(found, np.where(excluded | unknown, -np.inf, left @ right.T), k)

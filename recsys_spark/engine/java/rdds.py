@@ -10,7 +10,8 @@ from pyspark.core.rdd import _prepare_for_python_RDD
 from pyspark.serializers import CPickleSerializer, Serializer
 from pyspark.util import _load_from_socket
 
-from recsys_spark.engine.serialization import BlockSerializer, Message
+from recsys_spark.engine.java.streams import BlockSerializer
+from recsys_spark.engine.serialization import Message
 
 _PICKLES = CPickleSerializer()
 

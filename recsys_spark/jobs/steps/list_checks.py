@@ -13,7 +13,7 @@ from recsys_spark.publish.manifest import Manifest
 from recsys_spark.publish.verdict import Change, Verdict
 from recsys_spark.serving.rules import Rules
 
-_LIST_SETTINGS = ("k", "users", *Rules.model_fields)
+_LIST_SETTINGS = ("k", "users", "lists", "similar_items", *Rules.model_fields)
 
 
 def check_lists(
@@ -32,9 +32,13 @@ def check_lists(
 
     failures = job.config.gate.lists(ListFigures.of(run.counts, run.quality), before)
     verdict = Verdict.of(failures, changes)
-    # Manifests of earlier releases lack `new_items`.
-    now, then = ({"new_items": 0} | each.config["recommend"] for each in (run, published))
+    # Manifests of earlier releases lack these two.
+    now, then = (
+        {"new_items": 0, "lists": True} | each.config["recommend"] for each in (run, published)
+    )
     old_values = {key: then.get(key) for key in _LIST_SETTINGS if now.get(key) != then.get(key)}
+    if now["lists"] and then["lists"]:  # The similar items are then not among the figures.
+        old_values.pop("similar_items", None)
     if not old_values or are_excused(failures):
         return verdict
 

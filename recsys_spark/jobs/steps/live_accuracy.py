@@ -28,9 +28,9 @@ def _measure(job: Job, data: Dataset) -> LiveAccuracy | None:
         return None
     # An `as_of` in the future says nothing of when the lists were made.
     since = published.clock if published.clock == published.as_of else published.newest_event
-    if data.period[1] <= since:
-        return None
     settings = published.config["recommend"]
+    if data.period[1] <= since or not settings.get("lists", True):
+        return None
     k = min(settings["k"], _LARGEST_K)
     with job.progress.step("score the published lists"):
         folder = runs.folder_of(job.run.output, published.id) / LISTS

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
+from pyspark.sql import DataFrame
+
 from recsys_spark.dataset.dataset import Dataset
 from recsys_spark.ingest.source import Source
 from recsys_spark.jobs.context import Job
+from recsys_spark.jobs.steps import for_online
 from recsys_spark.jobs.steps.list_counter import ListCounter, ListStats
 from recsys_spark.jobs.steps.titles import ExampleList, example_lists
 from recsys_spark.model.model import Model
 from recsys_spark.publish.manifest import Manifest
-from recsys_spark.publish.run_files import LISTS, SIMILAR
+from recsys_spark.publish.run_files import AUDIENCES, ITEM_VECTORS, LISTS, SIMILAR, USER_VECTORS
 from recsys_spark.schema import ITEM, USER
-from recsys_spark.serving.rules import Rules
+from recsys_spark.serving.rules import ForItems, Rules
 
 
 @dataclass(frozen=True)
@@ -40,42 +43,72 @@ def check_exports(job: Job, data: Dataset | None = None) -> None:
         return
     ids = {}
     if data is not None:
-        users = data.user_blocks(None if wanted.users is None else job.read(wanted.users))
+        users = data.user_blocks(_users(job))
         ids = {USER: data.user_frame(users), ITEM: data.item_frame()}
     for export in tables:
         export.check(job.spark, ids, wanted.reasons, job.run.id)
 
 
 def serve(job: Job, name: str, model: Model) -> Served:
-    """Write all that [recommend] and [export] ask for in the run's directory. Publishes nothing."""
-    wanted = job.config.recommend
-    folder = job.run.folder / LISTS
-    with job.progress.step("recommend"):
-        lists = counted_lists(job, name, model)
-        model.lists_frame(lists.tables, wanted.reasons).write.parquet(folder.uri)
+    """Write all that [recommend], [audiences] and [export] ask for. Publishes nothing."""
+    wanted, run, rules = job.config.recommend, job.run.folder, read_rules(job)
+    if wanted.vectors:
+        with job.progress.step("vectors"):
+            model.item_vectors().write.parquet((run / ITEM_VECTORS).uri)
+            model.user_vectors(_users(job)).write.parquet((run / USER_VECTORS).uri)
+    with job.progress.step("recommend" if wanted.lists else "similar items"):
+        item_rules = rules.for_items(model.data)
+        lists = counted_lists(job, name, model, item_rules)
+        if wanted.lists:
+            model.lists_frame(lists.tables, wanted.reasons).write.parquet((run / LISTS).uri)
+        else:
+            model.similar_frame(lists.tables, filled=True).write.parquet((run / SIMILAR).uri)
         stats = lists.stats()
-    if wanted.similar_items:
+    if wanted.similar_items and wanted.lists:
         with job.progress.step("similar items"):
-            similar = model.similar_items(wanted.similar_items, rules=read_rules(job))
-            similar.write.parquet((job.run.folder / SIMILAR).uri)
+            model.similar_items(wanted.similar_items, rules=rules).write.parquet(
+                (run / SIMILAR).uri
+            )
+    if asked := job.config.audiences:
+        with job.progress.step("audiences"):
+            items = asked.items if isinstance(asked.items, list) else job.read(asked.items)
+            opt_out = None if asked.opt_out is None else job.read(asked.opt_out)
+            found = model.audiences(items, asked.n, opt_out=opt_out, rules=rules)
+            found.write.parquet((run / AUDIENCES).uri)
+    with job.progress.step("store for online use"):
+        for_online.write(run, name, model, rules, item_rules)
+        for_online.write_for_show(run, model.data, with_histories=wanted.lists)
     _export_files(job)
     examples = []
     if wanted.show:
-        examples = example_lists(job.spark.read.parquet(folder.literal), model.data, wanted.show)
+        examples = example_lists(
+            job.spark.read.parquet((run / LISTS).literal), model.data, wanted.show
+        )
     return Served(name, model, stats, examples)
 
 
-def counted_lists(job: Job, name: str, model: Model) -> ListCounter:
-    """The lists that [recommend] asks for. They are lazy, and are counted as they are computed."""
-    wanted = job.config.recommend
-    rules = read_rules(job)
-    users = None if wanted.users is None else job.read(wanted.users)
-    item_rules = rules.for_items(model.data)
+def counted_lists(
+    job: Job, name: str, model: Model, item_rules: ForItems | None = None
+) -> ListCounter:
+    """The lists that the gate judges: the users' or, if they get none, the items'.
+
+    They are lazy, and are counted as they are computed.
+    """
+    wanted, rules = job.config.recommend, read_rules(job)
+    item_rules = item_rules or rules.for_items(model.data)
     allowed_items = None
     if rules.restricts_items:
         allowed_items = int(item_rules[0].served_anywhere(model.data.n_items).sum())
-    tables = model.lists(wanted.k, users, rules, wanted.reasons, name, item_rules)
+    if wanted.lists:
+        tables = model.lists(wanted.k, _users(job), rules, wanted.reasons, name, item_rules)
+    else:
+        tables = model.similar_lists(wanted.similar_items, rules, name)
     return ListCounter(tables, model.data, allowed_items)
+
+
+def _users(job: Job) -> DataFrame | None:
+    table = job.config.recommend.users
+    return None if table is None else job.read(table)
 
 
 def read_rules(job: Job) -> Rules:

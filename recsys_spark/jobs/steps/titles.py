@@ -19,16 +19,22 @@ class ExampleList(NamedTuple):
     """Each item's title, or else its id, by its rank."""
 
 
+def title_table(data: Dataset) -> DataFrame | None:
+    """item_id and title, both as text, for each row of the items table; None without titles."""
+    names = [] if data.items is None else data.items.columns
+    columns = [column for column in names if column.lower() in _TITLE_COLUMNS]
+    if data.items is None or not columns:
+        return None
+    title = F.col(quoted(columns[0])).cast("string").alias("title")
+    return data.items.select(F.col(ITEM).cast("string").alias(ITEM), title)
+
+
 def titles(data: Dataset, item_ids: list[Any]) -> dict[str, str]:
     """The titles that the items table has for these items, by their ids as text."""
-    if data.items is None:
+    if (table := title_table(data)) is None:
         return {}
-    columns = [column for column in data.items.columns if column.lower() in _TITLE_COLUMNS]
-    if not columns:
-        return {}
-    id_text = F.col(ITEM).cast("string")
-    wanted = data.items.where(id_text.isin(list({str(each) for each in item_ids})))
-    found = wanted.groupBy(id_text).agg(F.min(quoted(columns[0])).cast("string")).collect()
+    wanted = table.where(F.col(ITEM).isin(list({str(each) for each in item_ids})))
+    found = wanted.groupBy(ITEM).agg(F.min("title")).collect()
     return {item_id: title for item_id, title in found if title}
 
 
