@@ -10,7 +10,7 @@ IN_TWO := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 SHUFFLED := tests/algorithms/test_contract.py tests/serving tests/evaluation/test_metrics.py \
 	tests/jobs/test_comparison.py -k "not shuffl and not degenerate"
 
-.PHONY: run test test-slow test-shuffled test-cluster test-hadoop dist lint bench accuracy java weed always
+.PHONY: run test test-slow test-shuffled test-cluster test-hadoop dist lint bench accuracy java weed
 
 run: $(READY) java
 	$(BIN)/python -m recsys_spark.sample out/sample
@@ -48,10 +48,8 @@ weed:
 		echo "  micromamba create -y -p ~/seaweedfs -c conda-forge seaweedfs=4.18, and add its bin to PATH"; \
 		echo "  brew install seaweedfs"; exit 2; }
 
-dist: dist/environment.tar.gz
-
 # The packed libraries have the versions that .venv has. The cluster brings its own pyspark.
-dist/environment.tar.gz: $(READY) $(shell find recsys_spark ! -path '*__pycache__*') $(if $(NODE_PYTHON),always)
+dist: $(READY)
 	rm -rf dist build/lib $(PACKED)
 	$(BIN)/python -m build --quiet --wheel --no-isolation
 	$(BIN)/python -m venv --without-pip $(PACKED)

@@ -2,29 +2,26 @@
 
 from collections.abc import Iterable
 
-from recsys_spark.config.schema import Config
 from recsys_spark.engine.files import Location
 from recsys_spark.errors import InputError
 from recsys_spark.jobs.context import Request
-from recsys_spark.publish import inventory, publishing, runs
+from recsys_spark.publish import catalog, inventory, publishing, runs
 from recsys_spark.publish.exports import Export
 from recsys_spark.publish.lock import locked
 from recsys_spark.publish.manifest import Manifest
 
 
 def publish(request: Request, wanted: str) -> Location:
-    """Publish a complete run, whatever the gate said."""
     output = _output_with_runs(request)
     with locked(output) as confirm_lock:
         current = runs.published(output)
         folder = runs.find(output, wanted)
         run = publishing.as_successor(output, _publishable(output, folder), current)
-        publishing.switch(output, run, _exports(request.config, run, current), confirm_lock)
+        publishing.switch(output, run, _exports(request, run, current), confirm_lock)
     return folder
 
 
 def rollback(request: Request) -> Location:
-    """Publish the run that the published one replaced."""
     output = _output_with_runs(request)
     with locked(output) as confirm_lock:
         current = runs.published(output)
@@ -32,7 +29,7 @@ def rollback(request: Request) -> Location:
             raise InputError(f"No earlier run under {output} was published. See `runs`.")
         folder = runs.folder_of(output, targets[-1])
         run = publishing.as_restored(output, _publishable(output, folder), current)
-        publishing.switch(output, run, _exports(request.config, run, current), confirm_lock)
+        publishing.switch(output, run, _exports(request, run, current), confirm_lock)
     return folder
 
 
@@ -54,10 +51,19 @@ def _publishable(output: Location, folder: Location) -> Manifest:
     return run
 
 
-def _exports(config: Config, run: Manifest, current: Manifest | None) -> Iterable[Export]:
+def _exports(request: Request, run: Manifest, current: Manifest | None) -> Iterable[Export]:
     """The config's exports, or else those of both runs, so that tables always follow LATEST."""
-    if config.export:
-        return config.export.values()
+    if request.config.export:
+        return request.config.export.values()
+    for export in map(
+        Export.recorded, current.config.get("export", {}).values() if current else ()
+    ):
+        # A run records no Spark property, so this may be another catalog than its job's.
+        if export.table and export.in_catalog and not catalog.exists(request.spark, export.table):
+            raise InputError(
+                f"The published run is in the table {export.table}, which Spark does not find. "
+                "Pass the job's --config, so that the table moves too."
+            )
     return [
         Export.recorded(export)
         for manifest in filter(None, [run, current])

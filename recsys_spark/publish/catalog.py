@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -24,22 +25,31 @@ _CATALOG_CLASSES = {
 }
 
 
+def is_in_metastore(table: str) -> bool:
+    """A name of three parts begins with that of a catalog, which may be another than Hive's."""
+    return table.count(".") < 2 or table.startswith("spark_catalog.")
+
+
+def exists(spark: SparkSession, table: str) -> bool:
+    database, _, _ = table.rpartition(".")
+    return _has_database(spark, database) and spark.catalog.tableExists(_name(table))
+
+
 def check(spark: SparkSession, table: str, kind: str) -> None:
     """Raise if the lists cannot go to this table. `kind` is the export's format."""
     if kind in VERSIONED:
         _check_connector(spark, table, kind)
     database, _, _ = table.rpartition(".")
-    has_database = not database or spark.catalog.databaseExists(_name(database))
-    exists = has_database and spark.catalog.tableExists(_name(table))
+    is_there = exists(spark, table)
     # With no address of a metastore, Hive has just made one of its own in the working directory.
-    if has_temporary_driver(spark) and Path("metastore_db").exists():
+    if is_in_metastore(table) and has_temporary_driver(spark) and Path("metastore_db").exists():
         raise ConfigError(
             f"The table {table} would vanish with this job, whose driver knows no metastore. "
             "Ship hive-site.xml with --files, or set spark.hadoop.hive.metastore.uris."
         )
-    if not has_database:
+    if not (is_there or _has_database(spark, database)):
         raise ConfigError(f"The catalog has no database for the table {table}. Create it first.")
-    if exists and spark.catalog.getTable(_name(table)).description != _comment(kind):
+    if is_there and spark.catalog.getTable(_name(table)).description != _comment(kind):
         raise ConfigError(
             f'The table {table} was not made by recsys-spark with format = "{kind}". '
             "Name a new one."
@@ -68,6 +78,14 @@ def _point_at(name: str, rows: DataFrame, folder: Location, has_same_columns: bo
     else:
         spark.sql(f"DROP TABLE IF EXISTS {name}")
         spark.catalog.createTable(name, folder.uri, "parquet", rows.schema, _COMMENT)
+
+
+def _has_database(spark: SparkSession, database: str) -> bool:
+    """`databaseExists` would start Hive even for another catalog's. "" is the current one."""
+    try:
+        return not database or bool(spark.sql(f"DESCRIBE NAMESPACE {_name(database)}").collect())
+    except AnalysisException:
+        return False
 
 
 def _check_connector(spark: SparkSession, table: str, kind: str) -> None:

@@ -11,6 +11,7 @@ from recsys_spark.engine.files import FILE_ERRORS, Location
 from recsys_spark.engine.local_files import LocalFile
 from recsys_spark.publish.lock import locked
 from recsys_spark.publish.run_files import MANIFEST, STARTED, USES, remove_written
+from recsys_spark.schema import backup_name
 
 UNCLAIMED_SECONDS = 48 * 3600.0
 """A run with no claim has no heartbeat. It counts as killed when no file changes for this long."""
@@ -43,7 +44,7 @@ def remove_claimed_run(folder: File, claim_name: str) -> None:
     # The file may be missing or cut short, if the job was killed as it began.
     if started.exists() and not claim_name.startswith(started.read_text()):
         return
-    if (folder / MANIFEST).exists():
+    if (folder / MANIFEST).exists() or (folder / backup_name(MANIFEST)).exists():
         remove_marks(folder)
     else:
         remove_written(folder)

@@ -58,7 +58,7 @@ def locked(output: Location) -> Iterator[Callable[[], None]]:
 
 
 def _acquire(output: Location) -> Location:
-    first_seen: dict[tuple[str, ...], float] = {}  # By the names of a lock and of its renewals.
+    last_change: dict[str, tuple[list[str], float]] = {}  # Each rival's renewals, and since when.
     while True:
         mine = output / named_after_this_process(_PREFIX)
         try:
@@ -71,12 +71,14 @@ def _acquire(output: Location) -> Location:
                 mine.delete()
             raise
         mine.delete()
-        if not first_seen:
+        if not last_change:
             print("Waiting for another job to finish publishing.", file=sys.stderr, flush=True)
         for rival in rivals:
-            names = tuple(file.name for file in [rival, *_renewals(rival)])
-            now = time.monotonic()
-            if now - first_seen.setdefault(names, now) > LEASE_SECONDS:
+            names, now = [file.name for file in _renewals(rival)], time.monotonic()
+            known, since = last_change.setdefault(rival.name, (names, now))
+            if names != known:
+                last_change[rival.name] = names, now
+            elif now - since > LEASE_SECONDS:
                 _remove(rival)
         time.sleep(random.uniform(0, LEASE_SECONDS / 60))
 

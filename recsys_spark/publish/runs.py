@@ -34,14 +34,14 @@ def write_json(file: Location, content: dict[str, Any]) -> None:
 
 
 def is_complete(folder: Location) -> bool:
-    return (folder / MANIFEST).current_text() is not None
+    file = folder / MANIFEST
+    return file.exists() or file.backup.exists() or file.exists()  # A replacement may just end.
 
 
 def read_manifest(folder: Location) -> Manifest:
-    text = (folder / MANIFEST).current_text()
-    if text is None:
-        raise InputError(f"{folder} is not a complete run: it has no {MANIFEST}.")
     with suppress(ValueError, KeyError, TypeError):
+        if (text := (folder / MANIFEST).current_text()) is None:
+            raise InputError(f"{folder} is not a complete run: it has no {MANIFEST}.")
         content = json.loads(text)
         if content["format_version"] != FORMAT_VERSION:
             raise InputError(f"The run {folder} is from a later release. Upgrade recsys-spark.")

@@ -40,6 +40,7 @@ class Servers {
     conf.set("yarn.scheduler.capacity.root.default.capacity", "100");
     conf.set("yarn.scheduler.capacity.maximum-am-resource-percent", "1");
     conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
+    conf.set("yarn.nodemanager.admin-env", "JAVA_HOME=" + System.getProperty("java.home"));
     // Without the first of these, a minicluster enforces no limit.
     conf.set("yarn.minicluster.control-resource-monitoring", "true");
     conf.set("yarn.nodemanager.pmem-check-enabled", "true");

@@ -7,7 +7,7 @@ from tests.hadoop import versioned
 from tests.hadoop.servers import class_path
 
 
-def test_iceberg(tmp_path):
+def test_iceberg(tmp_path, monkeypatch):
     """One catalog is the metastore. The other is a folder, whose tables can be read by path."""
     warehouse = f"{os.environ['HDFS']}/iceberg"
     catalogs = {
@@ -22,7 +22,8 @@ def test_iceberg(tmp_path):
     for name, options in catalogs.items():
         properties[f"spark.sql.catalog.{name}"] = "org.apache.iceberg.spark.SparkCatalog"
         properties |= {f"spark.sql.catalog.{name}.{key}": value for key, value in options.items()}
-    spark = start_session(properties, light=True)
+    monkeypatch.chdir(tmp_path)
+    spark = start_session(properties, light=True, hive=True)
     assert spark.version.startswith("4.1.")
 
     def commits():
@@ -31,3 +32,4 @@ def test_iceberg(tmp_path):
 
     source = "files.shop.ratings", f"{warehouse}/shop/ratings"
     versioned.check(spark, "iceberg", source, "lake.default.iceberg_lists", commits, tmp_path)
+    assert not (tmp_path / "metastore_db").exists()

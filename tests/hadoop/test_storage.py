@@ -126,7 +126,7 @@ main(sys.argv[1:])
 
 @pytest.mark.parametrize("root", ["s3", "plain"], indirect=True)
 def test_a_kill_just_before_latest_moves_loses_nothing(spark, root, config, tmp_path):
-    """The job holds the lock then, and on the plain filesystem it has moved the old LATEST aside."""
+    """The job holds the lock then, and on the plain filesystem it has moved LATEST aside."""
     out, status = Location(spark, f"{root}/out"), Location(spark, f"{root}/status.json")
     run = ["run", *config, CHEAP, f"--status-file={status}"]
     assert main([*run, "--run-id=a"]) == 0

@@ -34,6 +34,8 @@ def test_a_hive_table_outlives_the_job_and_follows_a_rollback(spark, hadoop, tmp
     assert main(job) == 0 and shown() == (1500, False)
     assert main([*job, "--set=recommend.k=6"]) == 0 and shown() == (1800, False)
     assert main([*job, "--set=recommend.reasons=true"]) == 0 and shown() == (1500, True)
+    astray = start(["recsys-spark", "rollback", out], tmp_path)
+    assert "which Spark does not find" in astray.communicate(timeout=300)[1]
     metastore = f"--set=spark.hadoop.hive.metastore.uris={hadoop.metastore}"
     finish(start(["recsys-spark", "rollback", out, metastore], tmp_path))
     assert shown() == (1800, False)

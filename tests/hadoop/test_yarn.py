@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sys
 from functools import partial
 
 import pytest
@@ -46,7 +47,11 @@ def submit(request, spark, hadoop, s3, tmp_path):
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "secrets.toml").write_text(f'S3_SECRET = "{s3.secret}"')
 
-    def run(*lines, **properties):
+    def run(*lines, packed=False, **properties):
+        """YARN takes half a minute to unpack the environment, so most jobs use the node's own."""
+        if not packed:
+            at = arguments.index("--archives")
+            arguments[at : at + 2] = ["--conf", f"spark.pyspark.python={sys.executable}"]
         status.delete()
         shop.config(tmp_path, *lines, properties=s3.properties)
         options = [f"--conf={key}={value}" for key, value in (SMALL_NODE | properties).items()]
@@ -70,12 +75,15 @@ def test_from_s3_to_hdfs_and_a_hive_table(submit, spark, hadoop, s3, local_lists
         f'interactions.path = "{s3.bucket}/yarn/ratings"',
         'output = "/yarn/out"',
         'export.hive = { format = "catalog", table = "default.from_yarn" }',
+        packed=True,
     )
     run = f"{hadoop.hdfs}/yarn/out/runs/2025-06-01"
     assert status == {"state": "published", "exit_status": 0, "run": run, "message": ""}
     tables.assert_same_lists(shop.published_lists(spark, f"{hadoop.hdfs}/yarn/out"), local_lists)
     tables.assert_same_lists(tables.pandas(spark.table("from_yarn")), local_lists)
     assert "Published" in hadoop.container_logs()
+    java = spark._jvm.java.lang.System.getProperty("java.version")
+    assert f"Java version {java}" in hadoop.container_logs()
 
 
 def test_from_a_hive_table_to_s3_and_held_back(submit, spark, s3, local_lists, tmp_path):
@@ -109,7 +117,7 @@ def test_a_relative_output_is_refused_since_it_would_vanish_with_the_container(s
 
 
 def test_the_containers_memory_is_limited(submit):
-    small = {"spark.driver.memory": "460m", "spark.driver.memoryOverhead": "1m"}
+    small = {"spark.driver.memory": "500m", "spark.driver.memoryOverhead": "1m"}
     status, said = submit('interactions.path = "/ratings"', 'output = "/yarn/never"', **small)
-    assert "beyond the 'PHYSICAL' memory limit" in said
+    assert "beyond the 'PHYSICAL' memory limit" in said, said[-2500:]
     assert status.get("state", "running") == "running"

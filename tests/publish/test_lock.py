@@ -1,6 +1,7 @@
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,24 @@ def test_a_renewal_never_touches_the_lock_itself(spark, tmp_path, monkeypatch):
             renewals |= set(tmp_path.glob("_renewal*"))
         assert held.stat().st_mtime_ns == written
     assert not list(tmp_path.iterdir())
+
+
+def test_a_listing_that_misses_every_renewal_does_not_end_a_lock(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.0)
+    holder = tmp_path / "_lock-of-a-live-job"
+    holder.touch()
+    listings = [[], [Path("first")], [], [Path("second")], []]
+
+    def renewals(of):
+        if of.name != holder.name:
+            return []
+        if len(listings) == 1:
+            holder.unlink()  # The holder is done.
+        return listings.pop(0)
+
+    monkeypatch.setattr(lock, "_renewals", renewals)
+    with lock.locked(Location(spark, tmp_path)):
+        assert not listings
 
 
 def test_a_holder_that_lost_the_lock_is_stopped(spark, tmp_path):
