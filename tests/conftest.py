@@ -7,7 +7,9 @@ from recsys_spark import Runtime
 from recsys_spark.engine.session import start_session
 from recsys_spark.engine.workspace import Workspace
 
-FIRST_PROCESS = tuple(f"tests/{each}/" for each in ("algorithms", "dataset", "evaluation", "kernels", "online"))
+FIRST_PROCESS = tuple(
+    f"tests/{each}/" for each in ("algorithms", "dataset", "evaluation", "kernels", "online")
+)
 
 
 @pytest.hookimpl(tryfirst=True)

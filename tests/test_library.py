@@ -109,8 +109,11 @@ def test_a_result_after_close_says_so(spark):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ending", ["", "spark.range(9).rdd.map(str).first()", "spark.stop()"])
-def test_a_script_ends_in_silence(tmp_path, ending):
-    program = f"from recsys_spark import start_session\nspark = start_session()\n{ending}"
-    said = "".join(finish(start([sys.executable, "-c", program], tmp_path)))
-    assert "Error" not in said and "Traceback" not in said
+def test_a_script_that_reads_only_a_part_of_a_result_ends_in_silence(tmp_path):
+    tables.ratings(1500).to_parquet(tmp_path / "ratings.parquet")
+    program = (
+        "import pandas; from recsys_spark import Popularity\n"
+        "Popularity().fit(pandas.read_parquet('ratings.parquet')).recommend().show(2)"
+    )
+    out, err = finish(start([sys.executable, "-c", program], tmp_path))
+    assert "popularity" in out and "Error" not in err and "Traceback" not in err

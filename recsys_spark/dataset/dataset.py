@@ -66,9 +66,8 @@ class Dataset(ItemCatalogue):
     ) -> None:
         interactions = as_frame(interactions)
         if columns:
-            interactions = mapping.with_roles(
-                interactions, Source(table="-", columns=columns), False
-            )
+            source = Source(table="the DataFrame", columns=columns)
+            interactions = mapping.with_roles(interactions, source, from_json=False)
         self._keep_events = keep_events
         self._runtime = runtime = runtime or Runtime()
         self.workspace = Workspace(interactions.sparkSession, runtime.scratch, runtime.broadcast_mb)

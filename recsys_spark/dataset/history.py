@@ -18,6 +18,7 @@ Damping = Literal["log", "sqrt", "binary", "none"]
 
 # What the worst rating counts for on a scale that starts at 0: a star out of five.
 _LEAST = 0.2
+_LOG_2 = np.log1p(np.float32(1))
 # After this many half-lives an item leaves a decayed history, which keeps that short.
 _MOST_HALF_LIVES = 6
 
@@ -45,7 +46,7 @@ class FeedbackTransform:
     def damp(self, counts: np.ndarray) -> np.ndarray:
         """Flattens large counts as `damping` says. A count of 1 stays 1."""
         if self.damping == "log":
-            return np.log1p(counts) / np.log1p(np.float32(1))
+            return np.log1p(counts) / _LOG_2
         if self.damping == "sqrt":
             return np.sqrt(counts)
         return np.minimum(counts, 1) if self.damping == "binary" else counts

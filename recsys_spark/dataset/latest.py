@@ -5,7 +5,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from recsys_spark.dataset.history import History
-from recsys_spark.kernels.arrays import entry_rows, lengths, locate, with_values
+from recsys_spark.kernels.arrays import entry_rows, lengths, with_values
 from recsys_spark.kernels.candidate_filter import CandidateFilter
 from recsys_spark.kernels.hashing import id_keys
 from recsys_spark.kernels.sparse import best_of
@@ -25,7 +25,10 @@ def latest_items(history: History) -> pa.Table:
     order = seen.data if ages is None else -ages
     everything = CandidateFilter(csr_array(seen.shape))
     kept = best_of(with_values(seen, order), everything, LENGTH).pairs(seen.shape[1])
-    entries = locate(seen, entry_rows(kept), kept.indices)
+    numbered = csr_array(
+        (np.arange(seen.nnz, dtype=np.int32), seen.indices, seen.indptr), seen.shape
+    )
+    entries = numbered[entry_rows(kept), kept.indices] if kept.nnz else kept.indices
     columns = {ITEM: seen.indices} | {
         n: c for n, c in history.columns.items() if n in ("age", RATING)
     }

@@ -43,14 +43,19 @@ def from_bytes(
 
     It is dense if there are no `columns`. Otherwise `moved` may give each column a new index.
     """
-    all_starts, all_numbers = _numbers(values, "<f4")
-    entries, starts = entries_of(all_starts, rows)
-    numbers = all_numbers[entries]
+    starts, numbers = _numbers(values, "<f4")
     if columns is None:
         dense = np.zeros((len(rows), width), np.float32)
-        dense[rows >= 0] = numbers.reshape(-1, width)
+        if (rows >= 0).all():
+            return np.take(numbers.reshape(-1, width), rows, 0, dense, "clip")
+        dense[rows >= 0] = numbers.reshape(-1, width)[rows[rows >= 0]]
         return dense
-    indices = _numbers(columns, "<i4")[1][entries]
+    indices = _numbers(columns, "<i4")[1]
+    if np.array_equal(rows, np.arange(len(values))):
+        numbers, indices = numbers.copy(), indices.copy()  # Arrow's own are read-only.
+    else:
+        entries, starts = entries_of(starts, rows)
+        numbers, indices = numbers[entries], indices[entries]
     matrix = csr(numbers, indices if moved is None else moved[indices], starts, width)
     matrix.sort_indices()
     return matrix
@@ -79,7 +84,8 @@ def _numbers(cells: pa.ChunkedArray, dtype: str) -> tuple[np.ndarray, np.ndarray
     """Where each cell's numbers start, and all the numbers."""
     if pa.types.is_list(cells.type):  # As in format 1.
         lists = cells.combine_chunks()
-        return lists.offsets.to_numpy(), lists.values.to_numpy()
+        offsets = lists.offsets.to_numpy()
+        return offsets - offsets[0], lists.flatten().to_numpy()
     joined = cells.cast(pa.large_binary()).combine_chunks()
     sizes = pc.binary_length(joined).to_numpy() // 4
     return starts_of(sizes), np.frombuffer(joined.buffers()[2] or b"", dtype, sizes.sum())

@@ -1,6 +1,6 @@
 """Values in files that are named after their content, so that processes map the same pages.
 
-A process locks each file for as long as it maps it. The next to share anything removes the files
+A process locks each file for as long as it maps it. The next to load a model removes the files
 that nobody has locked.
 """
 
@@ -13,7 +13,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from recsys_spark.engine.serialization import Serialized
 from recsys_spark.errors import ConfigError
@@ -25,9 +25,8 @@ def share(serialized: Serialized) -> Any:
     serialized.write(SimpleNamespace(write=digest.update))
     path = _folder() / digest.hexdigest()
     try:
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size == serialized.size:
-                return _mapped(file)
+        if (value := _from_whole_file(path, serialized.size)) is not None:
+            return value
         with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as draft:
             fcntl.flock(draft, fcntl.LOCK_SH)
             serialized.write(draft)
@@ -35,12 +34,17 @@ def share(serialized: Serialized) -> Any:
             # Of several processes that start together, all map the first one's file.
             with suppress(FileExistsError, FileNotFoundError):
                 path.hardlink_to(draft.name)
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                if os.fstat(file.fileno()).st_size == serialized.size:
-                    return _mapped(file)
-            return _mapped(draft.file)
+            value = _from_whole_file(path, serialized.size)
+            return _mapped(draft) if value is None else value
     except OSError as error:
         raise ConfigError(f"Cannot write to {path.parent}: {error}. Set TMPDIR.") from None
+
+
+def _from_whole_file(path: Path, size: int) -> Any:
+    """None if another process has just removed the file, or a power cut has left it short."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return _mapped(file) if os.fstat(file.fileno()).st_size == size else None
+    return None
 
 
 def remove_unused() -> None:
@@ -50,7 +54,7 @@ def remove_unused() -> None:
             path.unlink()
 
 
-def _mapped(file: BinaryIO | Any) -> Any:
+def _mapped(file: IO[bytes]) -> Any:
     """The mapping keeps a duplicate of the descriptor, and with it the lock."""
     fcntl.flock(file, fcntl.LOCK_SH)
     return Serialized.open(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)))

@@ -1,5 +1,6 @@
 """Small NumPy routines on dense and CSR blocks. An entry is a stored value, even if it is 0."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -25,7 +26,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> 
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = int(math.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -raw.__array_interface__["data"][0] % ALIGNMENT
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

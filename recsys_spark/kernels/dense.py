@@ -59,7 +59,7 @@ def dense_top(
         if len(users) > 1:
             served = filters.rules.served_anywhere(filters.excluded.shape[1])
             _offer_in_batches(users, user_norms, tile, served, boosts, heaps)
-        elif user_norms.any():
+        elif len(users) and user_norms[0]:
             reach = user_norms[0] * boosts.max() if len(boosts) else user_norms[0]
             user, pieces = _in_pieces(users)
             items, _ = _in_pieces(tile.vectors)
@@ -107,7 +107,7 @@ def _in_pieces(vectors: Floats) -> tuple[RowArray, int]:
 
 
 def _norms(rows: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return np.sqrt(np.vecdot(rows, rows))
 
 
 def _by_norm(vectors: Floats) -> tuple[Integers, Floats]:

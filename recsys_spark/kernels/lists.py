@@ -25,7 +25,9 @@ class RankedLists:
 
     @classmethod
     def empty(cls, rows: int, k: int) -> RankedLists:
-        return cls(np.full((rows, k), EMPTY, np.int32), np.full((rows, k), -np.inf, np.float32))
+        items, scores = np.empty((rows, k), np.int32), np.empty((rows, k), np.float32)
+        items[:], scores[:] = EMPTY, -np.inf
+        return cls(items, scores)
 
     @property
     def filled(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.kernels.array_types import Csr, Floats, RowArray
-from recsys_spark.kernels.arrays import aligned_zeros, stack
+from recsys_spark.kernels.arrays import stack
 from recsys_spark.kernels.jit import arrays_of, floats, helper, kernel
 from recsys_spark.kernels.simd import Row, as_rows, dot, load, prefetch, store, zero
 
@@ -48,11 +48,13 @@ def solve_rows(
 
     Returns the sum over entries of weight (x . y)^2 - 2 target (x . y), at the starting vectors.
     """
-    scratch = aligned_zeros((1, other_side.shape[1]))
+    scratch = np.zeros((1, other_side.shape[1]), np.float32)
     rhs = scratch.copy() if extra_rhs is None else floats(extra_rhs)
     common, preconditioner = floats(common), floats(preconditioner)
     if len(vectors) > 1:  # `stack` copies to the start of a cache line.
-        common, preconditioner = stack([common]), stack([preconditioner])
+        common, preconditioner, scratch = (
+            stack([each]) for each in (common, preconditioner, scratch)
+        )
     loss = _solve(
         arrays_of(matrix), floats([*weight, *target]), floats(ridge), as_rows(floats(other_side)),
         as_rows(common), as_rows(preconditioner), as_rows(vectors), as_rows(rhs), as_rows(scratch),

@@ -85,7 +85,6 @@ class Model:
         """user_id, item_id, rank, score, source: the best k items for everyone or `users`.
 
         `users` is a table or a list of ids.
-
         `reasons` adds reason_model, and reason_item_id: the liked item that lies behind the row.
         """
         tables = self.lists(k, users, rules or Rules(), reasons, self.algorithm.name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -15,8 +14,9 @@ from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.in_process import Routine
 from recsys_spark.errors import ConfigError, InputError
 from recsys_spark.kernels.arrays import csr
-from recsys_spark.kernels.candidate_filter import CandidateFilter, ItemRules
+from recsys_spark.kernels.candidate_filter import CandidateFilter
 from recsys_spark.kernels.lists import RankedLists
+from recsys_spark.online.filters import RequestFilters
 from recsys_spark.online.places import Place
 from recsys_spark.online.requests import HistoryReader, listed
 from recsys_spark.online.served_data import NeedsOtherUsers, ServedData
@@ -56,6 +56,7 @@ class Answers:
         self._served = served = ServedData(place, name)
         self._data = cast(Any, served)  # To the algorithms it is a `Dataset`.
         self._reader = HistoryReader(served)
+        self._filters = RequestFilters(served, self._reader)
         nobody, _ = self._reader.read([])
         self._histories = served.engine.input(nobody)
         self._users = UserBlocks(self._histories, served.transform)
@@ -73,16 +74,8 @@ class Answers:
         reasons: bool,
     ) -> list[Row]:  # fmt: skip
         history, user = self._history(given, user)
-        rules = self._served.rules
-        excluded = history.excluded(self._served.transform, rules.repeat_after_days)
-        allowed = CandidateFilter(
-            excluded, self._item_rules(allow), self._market(user, market), reasons
-        )
-        barred = listed(exclude, "exclude")
-        if rules.excluded and user is not None:
-            barred += rules.excluded.rows_of(user)[ITEM].to_pylist()
-        if barred:
-            allowed = allowed.excluding(self._row_of(barred))
+        allowed = self._filters.for_user(history, user, market, exclude, allow)
+        allowed.explain = reasons
         routine, members = self._lists_with_reasons if reasons else (self._lists, [])
         served: ServedLists = routine(history, user, allowed, min(k, len(self._reader.ids)))
 
@@ -119,10 +112,7 @@ class Answers:
         scorer, index = self._item_scorer, self._reader.indices([item])
         if index[0] < 0:
             return []
-        rules = self._item_rules(allow)
-        if len(rules.eligible) > 1:  # With no user there is no market.
-            rules = replace(rules, eligible=np.bitwise_or.reduce(rules.eligible, keepdims=True))
-        allowed = CandidateFilter(self._row_of([item, *listed(exclude, "exclude")]), rules)
+        allowed = self._filters.for_item(item, exclude, allow)
         return self._rows(scorer.only(index).top(allowed, min(k, len(self._reader.ids))))
 
     def prepare_like(self, other: Answers) -> None:
@@ -180,39 +170,9 @@ class Answers:
             )
         return history, user
 
-    def _item_rules(self, allow: Any) -> ItemRules:
-        rules = self._served.rules.items
-        if allow is None:
-            return rules
-        items = self._reader.indices(listed(allow, "allow"))
-        is_allowed = np.zeros((1, len(self._reader.ids)), bool)
-        is_allowed[0, items[items >= 0]] = True
-        bits = np.packbits(is_allowed, axis=1, bitorder="little")
-        return replace(rules, eligible=rules.eligible & bits if len(rules.eligible) else bits)
-
-    def _market(self, user: str | None, market: str | None) -> np.ndarray | None:
-        rules = self._served.rules
-        if rules.markets is None or rules.user_markets is None:
-            if market is not None:
-                raise InputError("`market` needs a run with the rule `match`.")
-            return None
-        values = rules.user_markets.rows_of(user)["value"].to_pylist()
-        values = values if market is None else [str(market).strip().lower()]
-        return np.array(
-            [max((rules.markets.index(v) for v in values if v in rules.markets), default=-1)]
-        )
-
-    def _row_of(self, ids: list[Any]) -> Any:
-        """A matrix of one row, with an entry for each known item."""
-        items = np.unique(self._reader.indices(ids))
-        items = items[items >= 0]
-        return csr(np.ones(len(items)), items, np.array([0, len(items)]), len(self._reader.ids))
-
     def _rows(self, lists: RankedLists) -> list[Row]:
-        ids, found = (
-            self._reader.ids,
-            zip(lists.items[0].tolist(), lists.scores[0].tolist(), strict=True),
-        )
+        ids = self._reader.ids
+        found = zip(lists.items[0].tolist(), lists.scores[0].tolist(), strict=True)
         return [
             Row({ITEM: ids[item], RANK: place, SCORE: score})
             for place, (item, score) in enumerate(found, 1)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_EVENTS = 100_000
+_ID_TYPES = frozenset([str, int])
 type Columns = dict[str, np.ndarray]
 
 
@@ -40,15 +41,27 @@ class HistoryReader:
         self.ids = data.catalogue.value.to_pylist()
         self._index = {str(item): index for index, item in enumerate(self.ids)}
         self._one_user = data.catalogue.value[:1]  # Only the number of ids matters.
+        # Where a request does not say, its items are liked and its events are from just now.
+        self._defaults: Columns = {}
+        transform = data.transform
+        if transform.scale and any(state.baseline for state in data.state.family()):
+            self._defaults[RATING] = np.array([transform.scale[1]], np.float32)
+        if data.period and (
+            data.order or transform.window_days or data.rules.repeat_after_days is not None
+        ):
+            self._defaults[TIMESTAMP] = np.array([transform.now])
 
     def indices(self, ids: list[Any]) -> np.ndarray:
         """Each item's index, or -1."""
-        find = self._index.get
-        indices = np.array([find(id_text(each), -1) for each in ids], np.int32)
-        for at in np.flatnonzero(indices < 0):
-            if _has_several(ids[at]):
-                raise InputError(f"An item id is text or a number, not a {type(ids[at]).__name__}.")
-        return indices
+        found = list(map(self._index.get, map(str, ids)))
+        if None in found:
+            found = [self._index_of(each) for each in ids]
+        return np.array(found, np.int32)
+
+    def _index_of(self, an_id: Any) -> int:
+        if _has_several(an_id):
+            raise InputError(f"An item id is text or a number, not a {type(an_id).__name__}.")
+        return self._index.get(id_text(an_id), -1)
 
     def read(self, given: Any) -> tuple[History, str | None]:
         """The history without its unknown items, and the user that a table of events names."""
@@ -61,25 +74,22 @@ class HistoryReader:
         data, items = self._data, columns[ITEM]
         if len(items) > MAX_EVENTS:
             raise InputError(f"A history takes up to {MAX_EVENTS:,} events, not {len(items):,}.")
-        if data.transform.scale and RATING not in columns:
-            columns[RATING] = np.full(len(items), data.transform.scale[1], np.float32)
-        if data.period and TIMESTAMP not in columns:
-            columns[TIMESTAMP] = np.full(len(items), data.transform.now)
-        order = np.argsort(items, kind="stable")[np.count_nonzero(items < 0) :]
+        for name in self._defaults.keys() - columns.keys():
+            columns[name] = self._defaults[name].repeat(len(items))
+        order = items.argsort(kind="stable")[np.count_nonzero(items < 0) :]
         events = Events(np.array([0, len(order)]), {n: c[order] for n, c in columns.items()})
         history = merge(self._one_user, events, len(self.ids), data.transform)
         has_events = data.order or data.transform.repeats
         return history if has_events else replace(history, events=None), user
 
     def _of_list(self, given: Any) -> Columns:
-        baskets = [
-            listed(e, "basket") if _has_several(e) else [e] for e in listed(given, "history")
-        ]
-        columns = {ITEM: self.indices([item for basket in baskets for item in basket])}
-        if self._data.order:
-            sizes = np.array([len(basket) for basket in baskets], int)
-            columns[POSITION] = np.repeat(np.arange(len(baskets), dtype=float), sizes)
-        return columns
+        items = listed(given, "history")
+        positions = np.arange(len(items), dtype=float)
+        if not _ID_TYPES.issuperset(map(type, items)):
+            baskets = [listed(each, "basket") if _has_several(each) else [each] for each in items]
+            items = [item for basket in baskets for item in basket]
+            positions = positions.repeat(list(map(len, baskets)))
+        return {ITEM: self.indices(items)} | ({POSITION: positions} if self._data.order else {})
 
     def _of_table(self, table: pd.DataFrame) -> tuple[Columns, str | None]:
         named = [name for name in table.index.names if name and name not in table.columns]

@@ -62,6 +62,8 @@ class ServedLists:
 
     def fill(self, filters: CandidateFilter, fallback: Fallback) -> ServedLists:
         """Complete short lists with what is popular in the row's groups, then overall."""
+        if self.lists.filled.all():
+            return self
         k, groups = self.lists.items.shape[1], fallback.groups
         if groups is not None and fallback.by_group.nnz:
             self._extend(
