@@ -3,7 +3,8 @@
 A job first trains and publishes the model. Each contender then answers the same histories of 20
 items, drawn from users who have that many, in a process of its own on one core. `implicit` gets
 item vectors of the same shape and solves for the user; its search takes the same time for any.
-The start is timed from outside, to the first answer, with the kernels cached.
+The start is timed from outside, to the first answer, with the kernels cached: for a machine's first
+process, which unpacks the model, and for a further one, which maps the same files.
 """
 
 import json
@@ -17,6 +18,7 @@ import numpy as np
 
 from benchmarks import scale, trials, workspace
 from benchmarks.contenders.job import Job, columns, read
+from recsys_spark.engine import shared_files
 
 REQUESTS, LENGTH = 2000, 20
 USUAL = "als:100m", "als:shop-10m", "default:100m", "default:shop-10m", "default:orders-1m"
@@ -51,8 +53,10 @@ def ask(python: Path, contender: str, job: Job) -> list[str]:
 
 
 def main(cases: list[str]) -> None:
-    print("| Shape | Model | Contender | Median | 99th percentile | To the first answer |")
-    print("|---|---|---|---:|---:|---:|")
+    print(
+        "| Shape | Model | Contender | Median | 99th percentile | First answer | In a further process |"
+    )
+    print("|---|---|---|---:|---:|---:|---:|")
     for model, shape in (case.split(":") for case in cases or USUAL):
         folder = workspace.WORK / "runs/online" / f"{model}-{shape}"
         if not (folder / "LATEST").exists():
@@ -63,9 +67,11 @@ def main(cases: list[str]) -> None:
             np.save(folder / "histories.npy", histories(shape))
         job = Job(model, workspace.data(shape), folder, scale.MODELS[model][1])
         ask(Path(sys.executable), "online", job)  # This compiles the kernels.
-        rows = {"ours": ask(Path(sys.executable), "online", job)}
+        shared_files.remove_unused()
+        first = ask(Path(sys.executable), "online", job)
+        rows = {"ours": [*first, ask(Path(sys.executable), "online", job)[-1]]}
         if model == "als":
-            rows["implicit"] = [*ask(workspace.python("peers"), "implicit_online", job)[:2], ""]
+            rows["implicit"] = [*ask(workspace.python("peers"), "implicit_online", job)[:2], "", ""]
         for contender, cells in rows.items():
             print(f"| `{shape}` | {model} | {contender} |", " | ".join(cells), "|", flush=True)
 

@@ -6,12 +6,17 @@ all those that do not depend on the request, and keeps the rest as a list of cal
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, cast
+
+import numpy as np
 
 from recsys_spark.engine import shared_files
 from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.plan import Step, Task
+from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.engine.serialization import Serialized
+from recsys_spark.kernels.arrays import Rows
 
 _TASK = Task(0, iter(()))
 
@@ -33,6 +38,12 @@ class InProcess:
     def large_value(self, value: Any, serialized: Serialized) -> Step:
         mapped = shared_files.share(serialized)
         return Step(lambda _: mapped)
+
+    def matrix(self, name: str, make: Callable[[], Rows]) -> RowBlockMatrix:
+        """A matrix that its `name` decides, and that only the machine's first process makes."""
+        whole = shared_files.share_by_name(name, make)
+        mapped = cast(Any, SimpleNamespace(value=whole, step=Step(lambda _: whole)))
+        return RowBlockMatrix.from_broadcast(cast(Any, self), mapped, np.array([0, whole.shape[0]]))
 
     def note(self, text: str) -> None:
         """The job that made the model has told its user already."""

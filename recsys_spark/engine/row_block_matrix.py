@@ -77,10 +77,10 @@ class RowBlockMatrix:
     @staticmethod
     def of(workspace: Workspace, rows: Rows, bounds: np.ndarray) -> RowBlockMatrix:
         """Rows that are on the driver already. They are broadcast whatever their size."""
-        return RowBlockMatrix._from_broadcast(workspace, Broadcast(workspace, rows), bounds)
+        return RowBlockMatrix.from_broadcast(workspace, Broadcast(workspace, rows), bounds)
 
     @staticmethod
-    def _from_broadcast(
+    def from_broadcast(
         workspace: Workspace, broadcast: Broadcast[Rows], bounds: np.ndarray
     ) -> RowBlockMatrix:
         numbers = Blocks.numbers(workspace, len(bounds) - 1)
@@ -128,7 +128,7 @@ class RowBlockMatrix:
         parts, sums = self.parts.observe(total) if total else (self.parts, list)
         if self._fits_driver and for_join:
             whole = Broadcast(self.workspace, stacked(parts.collect()))
-            kept = RowBlockMatrix._from_broadcast(self.workspace, whole, self.bounds)
+            kept = RowBlockMatrix.from_broadcast(self.workspace, whole, self.bounds)
         elif self.fits and for_join and self.workspace.maps_files and not checkpoint:
             kept = RowBlockMatrix(parts, self.bounds, self.size)._on_nodes_now()
         else:

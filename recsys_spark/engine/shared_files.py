@@ -1,4 +1,4 @@
-"""Values in files that are named after their content, so that processes map the same pages.
+"""Values in files that are named after what they hold, so that processes map the same pages.
 
 A process locks each file for as long as it maps it. The next to load a model removes the files
 that nobody has locked.
@@ -10,11 +10,14 @@ import mmap
 import os
 import stat
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
 
+from recsys_spark import __version__
+from recsys_spark.engine.cleanup.liveness import machine_since_boot
 from recsys_spark.engine.serialization import Serialized
 from recsys_spark.errors import ConfigError
 
@@ -23,10 +26,22 @@ def share(serialized: Serialized) -> Any:
     """The value, with arrays that are mapped from the file which has this content."""
     digest = hashlib.sha256()
     serialized.write(SimpleNamespace(write=digest.update))
-    path = _folder() / digest.hexdigest()
+    return _from_file(digest.hexdigest(), lambda: serialized)
+
+
+def share_by_name(name: str, make: Callable[[], Any]) -> Any:
+    """`share` for a value that its name decides. Only the first process has to make it."""
+    digest = hashlib.sha256(f"{__version__} {name}".encode())
+    return _from_file(digest.hexdigest(), lambda: Serialized(make()))
+
+
+def _from_file(name: str, content: Callable[[], Serialized]) -> Any:
+    # Files are not synced to disk, so none from before a restart is trusted.
+    path = _folder() / f"{machine_since_boot()}-{name}"
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return _mapped(file)
+    serialized = content()
     try:
-        if (value := _from_whole_file(path, serialized.size)) is not None:
-            return value
         with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as draft:
             fcntl.flock(draft, fcntl.LOCK_SH)
             serialized.write(draft)
@@ -34,17 +49,11 @@ def share(serialized: Serialized) -> Any:
             # Of several processes that start together, all map the first one's file.
             with suppress(FileExistsError, FileNotFoundError):
                 path.hardlink_to(draft.name)
-            value = _from_whole_file(path, serialized.size)
-            return _mapped(draft) if value is None else value
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                return _mapped(file)
+            return _mapped(draft)
     except OSError as error:
         raise ConfigError(f"Cannot write to {path.parent}: {error}. Set TMPDIR.") from None
-
-
-def _from_whole_file(path: Path, size: int) -> Any:
-    """None if another process has just removed the file, or a power cut has left it short."""
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        return _mapped(file) if os.fstat(file.fileno()).st_size == size else None
-    return None
 
 
 def remove_unused() -> None:

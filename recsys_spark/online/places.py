@@ -98,6 +98,11 @@ class Place:
                         rows += parquet.read_row_group(group).filter(found).to_pylist()
         return rows
 
+    def fingerprint(self) -> str:
+        """Text that changes whenever these files do. Spark gives each write's files new names."""
+        found = self.filesystem.get_file_info([file.path for file in self.files()])
+        return str([(each.path, each.size, each.mtime_ns) for each in found])
+
     def size(self) -> int:
         return int(self.filesystem.get_file_info(self.path).size)
 

@@ -17,7 +17,7 @@ from recsys_spark.engine.blocks import Blocks
 from recsys_spark.engine.in_process import InProcess
 from recsys_spark.engine.row_block_matrix import RowBlockMatrix
 from recsys_spark.errors import ConfigError, InputError
-from recsys_spark.kernels.arrays import csr
+from recsys_spark.kernels.arrays import Rows, csr
 from recsys_spark.kernels.candidate_filter import ItemRules
 from recsys_spark.model import layout
 from recsys_spark.online import stored_run
@@ -98,11 +98,12 @@ class ServedData(ItemCatalogue):
             return self.broadcast(items.table([column])[column].to_numpy()[rows]).value
 
         def matrix(prefix: str, shape: dict[str, Any], _: bool) -> RowBlockMatrix:
-            values, columns = items.table([f"{prefix}_values", f"{prefix}_columns"]).columns
-            whole = columnar.from_bytes(
-                values, columns if shape["sparse"] else None, rows, shape["width"]
-            )
-            return RowBlockMatrix.of(self.workspace, whole, self.item_bounds)
+            def read() -> Rows:
+                values, columns = items.table([f"{prefix}_values", f"{prefix}_columns"]).columns
+                sparse = columns if shape["sparse"] else None
+                return columnar.from_bytes(values, sparse, rows, shape["width"])
+
+            return self.engine.matrix(f"{prefix} of {items.fingerprint()}", read)
 
         def cells() -> dict[str, bytes]:
             return columnar.from_cells((folder / "arrays").table())

@@ -68,10 +68,10 @@ def is_locked(path: Path, key: str) -> bool | None:
 
 def _lock_key(descriptor: int) -> str:
     status = os.fstat(descriptor)
-    return f"{_machine()} {status.st_dev} {status.st_ino}"
+    return f"{machine_since_boot()} {status.st_dev} {status.st_ino}"
 
 
-def _machine() -> str:
+def machine_since_boot() -> str:
     """On Linux this is the same in all containers on a machine, until it restarts."""
     boot_id = Path("/proc/sys/kernel/random/boot_id")
     return boot_id.read_text().strip() if boot_id.exists() else socket.gethostname()
@@ -85,7 +85,7 @@ def _pid_namespace() -> str | None:
             return None  # This /proc shows the processes of another namespace.
     except OSError:
         return None
-    return hashlib.sha256(f"{_machine()} {namespace}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{machine_since_boot()} {namespace}".encode()).hexdigest()[:16]
 
 
 def _start_time(pid: int) -> str | None:
