@@ -53,9 +53,7 @@ def ask(python: Path, contender: str, job: Job) -> list[str]:
 
 
 def main(cases: list[str]) -> None:
-    print(
-        "| Shape | Model | Contender | Median | 99th percentile | First answer | In a further process |"
-    )
+    print("| Shape | Model | Contender | Median | 99th percentile | First answer | Further |")
     print("|---|---|---|---:|---:|---:|---:|")
     for model, shape in (case.split(":") for case in cases or USUAL):
         folder = workspace.WORK / "runs/online" / f"{model}-{shape}"

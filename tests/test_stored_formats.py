@@ -15,6 +15,7 @@ import pytest
 
 from recsys_spark import Dataset, Features, InputError, Rules, Runtime, Signal, load_model
 from recsys_spark.cli import main
+from recsys_spark.online import Recommender
 from tests import tables
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
@@ -55,6 +56,20 @@ def command(spark, tmp_path, monkeypatch, capsys):
         return "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.mark.slow
+def test_a_stored_run_answers_online_after_the_step_that_its_error_names(command):
+    for place in "out", "out/runs/first/models":
+        with pytest.raises(InputError, match="Run `recommend --run` on it"):
+            Recommender.load(place)
+    command("recommend --run first --run-id third")
+    online, ratings = Recommender.load("out"), pd.read_csv("ratings.csv")
+    lists = pd.read_parquet("out/runs/third/recommendations").sort_values("rank")
+    for user, events in ratings.groupby("user_id"):
+        expected = lists[lists.user_id == str(user)]
+        scores = [row.score for row in online.recommend(events, len(expected))]
+        assert scores == pytest.approx(list(expected.score), rel=1e-3)
 
 
 @pytest.mark.slow
