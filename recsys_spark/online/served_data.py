@@ -83,10 +83,10 @@ class ServedData(ItemCatalogue):
 
     def _load_model(self, folder: Place, name: str | None) -> None:
         listing = layout.parse_listing((folder / layout.LISTING).current_text(), folder)
-        self.name = layout.chosen_name(listing, name, folder)
-        self.algorithm = layout.algorithm_of(listing, self.name, folder)
         if "data" not in listing:
             raise InputError(f"{folder} is from a release that saved no popularity. {_CURE}")
+        self.name = layout.chosen_name(listing, name, folder)
+        self.algorithm = layout.algorithm_of(listing, self.name, folder)
         items = folder / "items"
         head = items.table([ITEM, layout.INDEX])
         rows = np.argsort(head[layout.INDEX].to_numpy())
