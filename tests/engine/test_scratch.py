@@ -77,7 +77,7 @@ def test_another_machines_folder_goes_only_after_its_heartbeat_has_stopped(
 ):
     monkeypatch.setattr(claims, "HEARTBEAT_SECONDS", 0.02)
     folder, claim = scratch.shared_folder(root)
-    monkeypatch.setattr(liveness, "_machine", lambda: "another")
+    monkeypatch.setattr(liveness, "machine_since_boot", lambda: "another")
     age(tmp_path, days=1)
     while time.time() - (tmp_path / claim.file.name).stat().st_mtime > 60:
         time.sleep(0.01)

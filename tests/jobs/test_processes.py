@@ -121,6 +121,7 @@ def test_an_installed_job_survives_a_kill_and_a_rival(wheel, tmp_path):
         "inventory.json",
         "manifest.json",
         "models",
+        "online",
         "recommendations",
     }
     assert len(pd.read_parquet(runs / "retried" / "recommendations")) == 600

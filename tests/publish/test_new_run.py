@@ -94,7 +94,7 @@ def test_the_id_of_a_running_job_is_refused_unless_the_job_cannot_be_seen(
     first = Run(output, "night")
     with pytest.raises(ConfigError, match="still writing"):
         Run(output, "night")
-    monkeypatch.setattr(liveness, "_machine", lambda: "another")
+    monkeypatch.setattr(liveness, "machine_since_boot", lambda: "another")
     second = Run(output, "night")
     with pytest.raises(ConfigError, match="taken over"):
         finish(first)
