@@ -45,6 +45,8 @@ class Servers {
     conf.set("yarn.minicluster.control-resource-monitoring", "true");
     conf.set("yarn.nodemanager.pmem-check-enabled", "true");
     conf.set("yarn.nodemanager.vmem-check-enabled", "false");
+    // By default YARN leaves the limit to cgroups, which a minicluster does not set up.
+    conf.set("yarn.nodemanager.resource.memory.enforced", "false");
     conf.set("yarn.nodemanager.container-monitor.interval-ms", "1000");
     var yarn = new MiniYARNCluster("yarn", 1, 1, 1);
     yarn.init(conf);

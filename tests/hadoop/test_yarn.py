@@ -117,7 +117,9 @@ def test_a_relative_output_is_refused_since_it_would_vanish_with_the_container(s
 
 
 def test_the_containers_memory_is_limited(submit):
-    small = {"spark.driver.memory": "500m", "spark.driver.memoryOverhead": "1m"}
+    """The driver fills its heap at once, and has next to no room beside it for Python."""
+    full_heap = f"{QUICK_JVM} -Xms1g -XX:+AlwaysPreTouch"
+    small = {"spark.driver.extraJavaOptions": full_heap, "spark.driver.memoryOverhead": "1m"}
     status, said = submit('interactions.path = "/ratings"', 'output = "/yarn/never"', **small)
     assert "beyond the 'PHYSICAL' memory limit" in said, said[-2500:]
     assert status.get("state", "running") == "running"
