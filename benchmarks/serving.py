@@ -1,8 +1,9 @@
-"""What rules, reasons, similar items and exports cost.
+"""What rules, reasons, similar items, audiences, vectors and exports cost.
 
-    python -m benchmarks.serving [--postgres JDBC_URL --jar DRIVER] ALGORITHM SHAPE
+    python -m benchmarks.serving [--postgres JDBC_URL --jar DRIVER] [--interface executors]
+        [--only JOB,...] ALGORITHM SHAPE
 
-A model is trained once, and then serves in three `recommend` jobs. The figures are the times of
+A model is trained once, and then serves in a few `recommend` jobs. The figures are the times of
 their steps, from their manifests. An `orders` shape has `signal.repeats`.
 """
 
@@ -26,6 +27,7 @@ RULES = {
     "recommend.pinned": [1],
 }
 SIMILAR = {"recommend.similar_items": K}
+AUDIENCES = {"audiences.items": list(range(100)), "audiences.n": 1000}
 
 
 def side_tables(folder: Path, train: Path) -> None:
@@ -44,6 +46,8 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.serving", description=__doc__)
     for name in "algorithm", "shape", "--postgres", "--jar":
         parser.add_argument(name)
+    parser.add_argument("--interface", default="cli")
+    parser.add_argument("--only", default="plain,rules,reasons,outputs")
     args = parser.parse_args()
     folder, data = workspace.empty(workspace.WORK / "runs" / "serving"), workspace.data(args.shape)
     side_tables(folder, data / "train")
@@ -59,11 +63,13 @@ def main() -> None:
         "plain": tables | SIMILAR | exports,
         "rules": tables | SIMILAR | RULES,
         "reasons": tables | {"recommend.reasons": True},
+        "outputs": AUDIENCES | {"recommend.vectors": args.algorithm == "als"},
     }
+    jobs = {name: jobs[name] for name in ["train", *args.only.split(",")]}
     for name, settings in jobs.items():
         job = Job(args.algorithm, data, folder, {}, "train" if name == "train" else "recommend")
         settings["signal.repeats"] = args.shape.startswith("orders")
-        command = [*trials.our_command("cli", job, settings), "--run-id", name, "--force"]
+        command = [*trials.our_command(args.interface, job, settings), "--run-id", name, "--force"]
         usage = trials.run_timed(command, Path(sys.executable), job)
         seconds = json.loads((folder / "runs" / name / "manifest.json").read_text())["seconds"]
         steps = ", ".join(f"{step} {each:.1f} s" for step, each in seconds.items())
