@@ -99,9 +99,9 @@ def fold_in(
     prepared = objective.prepare(square, users=users)
 
     def solve(block: csr_array, vectors: np.ndarray) -> np.ndarray:
-        return objective.improve(
+        return objective.solve(
             block, vectors, None, square, users=users, steps=CONVERGED, prepared=prepared
-        )[0]
+        )
 
     return other_side.join(pairs, solve)
 

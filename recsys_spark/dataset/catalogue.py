@@ -29,7 +29,10 @@ class FeatureTable:
 
 
 class ItemCatalogue(ABC):
-    """The base of `Dataset`, which explains these attributes, and of the online recommender's."""
+    """The items and their blocks. `Dataset` and the online `ServedData` both build on this.
+
+    `Dataset` explains the attributes.
+    """
 
     workspace: Workspace
     catalogue: Broadcast[pa.Array]

@@ -39,7 +39,7 @@ def latest_items(history: History) -> pa.Table:
 def as_cells(history: History) -> pa.Table:
     """`latest_items` in compressed pieces, which Spark writes far faster than it would rows.
 
-    Each piece has its least and greatest half of a user's hash.
+    `first` and `last` bound the hashes of a piece's users, shifted by a bit to fit an int64.
     """
     table, keys = latest_items(history), (id_keys(history.ids) >> np.uint64(1)).astype(np.int64)
     cells: dict[str, list[object]] = {"first": [], "last": [], "rows": []}

@@ -4,11 +4,11 @@ import ctypes
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import numpy.typing as npt
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csr_array, hstack
 
 type Rows = np.ndarray | csr_array
 """Consecutive rows of a matrix, dense or sparse."""
@@ -33,7 +33,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> 
 def stack(parts: Sequence[Rows]) -> Rows:
     """The parts one above the other. A dense result is a copy that starts on a cache line."""
     if not isinstance(parts[0], np.ndarray):
-        return csr_array(vstack(parts, format="csr"))
+        matrices = cast(Sequence[csr_array], parts)
+        values = np.concatenate([part.data for part in matrices])
+        columns = np.concatenate([part.indices for part in matrices])
+        starts = starts_of(np.concatenate([lengths(part) for part in matrices]))
+        return csr(values, columns, starts, parts[0].shape[1])
     whole = aligned_zeros((sum(len(part) for part in parts), *parts[0].shape[1:]), parts[0].dtype)
     return np.concatenate(parts, out=whole)
 

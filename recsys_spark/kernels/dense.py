@@ -34,7 +34,9 @@ class ItemVectors:
     @cached_property
     def by_norm(self) -> tuple[Integers, Floats]:
         """The rows that are not zero by falling norm, and those norms."""
-        return _by_norm(self.vectors)
+        norms = _norms(self.vectors)
+        order = np.argsort(-norms)[: np.count_nonzero(norms)].astype(np.int32)
+        return order, norms[order]
 
 
 def dense_top(
@@ -55,13 +57,14 @@ def dense_top(
     boosts = floats(filters.rules.boosts)
     # The margin covers rounding, so that the bound never drops a tie.
     user_norms = _norms(users) * np.float32(1.0001)
-    for tile in tiles:
-        if len(users) > 1:
-            served = filters.rules.served_anywhere(filters.excluded.shape[1])
+    if len(users) > 1:
+        served = filters.rules.served_anywhere(filters.excluded.shape[1])
+        for tile in tiles:
             _offer_in_batches(users, user_norms, tile, served, boosts, heaps)
-        elif len(users) and user_norms[0]:
-            reach = user_norms[0] * boosts.max() if len(boosts) else user_norms[0]
-            user, pieces = _in_pieces(users)
+    elif len(users) and user_norms[0]:
+        reach = user_norms[0] * boosts.max() if len(boosts) else user_norms[0]
+        user, pieces = _in_pieces(users)
+        for tile in tiles:
             items, _ = _in_pieces(tile.vectors)
             _offer_in_turn(user, items, pieces, tile.first, *tile.by_norm, reach, boosts, heaps)
     return close_heaps(heaps)
@@ -108,12 +111,6 @@ def _in_pieces(vectors: Floats) -> tuple[RowArray, int]:
 
 def _norms(rows: Floats) -> Floats:
     return np.sqrt(np.vecdot(rows, rows))
-
-
-def _by_norm(vectors: Floats) -> tuple[Integers, Floats]:
-    norms = _norms(vectors)
-    order = np.argsort(-norms)[: np.count_nonzero(norms)].astype(np.int32)
-    return order, norms[order]
 
 
 @kernel

@@ -93,10 +93,12 @@ class Objective:
 
     def solve(
         self, matrix: csr_array, other_side: Floats, start: Floats | None, gram: np.ndarray,
-        *, users: bool, steps: int,
+        *, users: bool, steps: int, prepared: tuple[Floats, Floats] | None = None,
     ) -> Floats:  # fmt: skip
         """The vectors of `improve`, without the loss."""
-        return self.improve(matrix, other_side, start, gram, users=users, steps=steps)[0]
+        return self.improve(
+            matrix, other_side, start, gram, users=users, steps=steps, prepared=prepared
+        )[0]
 
     def improve(
         self,

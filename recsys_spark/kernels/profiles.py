@@ -52,4 +52,4 @@ def for_pearson(matrix: csr_array, sign: int) -> csr_array:
 
 def holders(features: csr_array) -> np.ndarray:
     """How many rows have each feature."""
-    return np.bincount(features.indices, minlength=features.shape[1]).astype(np.float32)
+    return arrays.column_sums(features).astype(np.float32)

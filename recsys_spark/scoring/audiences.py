@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.kernels.arrays import csr, group_rows
+from recsys_spark.kernels.arrays import csr, entry_rows, group_rows
 from recsys_spark.kernels.candidate_filter import CandidateFilter
 from recsys_spark.schema import ITEM, RANK, SCORE, USER
 from recsys_spark.scoring.protocol import Scorer
@@ -32,7 +32,7 @@ def in_block(
         # A score of exactly 0 means that nothing links the user to the item.
         counts = (np.nan_to_num(scores) != 0) & is_willing[:, None]
         excluded = allowed.excluded[:, some]
-        counts[np.repeat(np.arange(count), np.diff(excluded.indptr)), excluded.indices] = False
+        counts[entry_rows(excluded), excluded.indices] = False
         if len(rules.eligible):
             counts &= (rules.eligible[:, some >> 3] >> (some & 7) & 1).astype(bool)[markets]
         for item, column, valid in zip(some, scores.T, counts.T, strict=True):

@@ -10,9 +10,8 @@ from scipy.sparse import csr_array
 from recsys_spark.kernels.arrays import (
     csr,
     entry_rows,
-    lengths,
     locate,
-    starts_of,
+    stack,
     union,
     values_at,
 )
@@ -113,10 +112,7 @@ def fuse(earned: list[csr_array], filters: CandidateFilter, k: int) -> RankedLis
     count = len(earned)
     own_rows = (np.arange(rows)[:, None] + rows * np.arange(count)).ravel()
     each_member = csr(np.ones(rows * count), own_rows, count * np.arange(rows + 1), rows * count)
-    values = np.concatenate([each.data for each in earned])
-    columns = np.concatenate([each.indices for each in earned])
-    starts = starts_of(np.concatenate([lengths(each) for each in earned]))
-    best = sparse_top(each_member, csr(values, columns, starts, width), filters, k, ANY_SCORE)
+    best = sparse_top(each_member, stack(earned), filters, k, ANY_SCORE)
     if filters.explain:
         best.credit, pairs = np.zeros(best.items.shape, np.int32), best.pairs(width)
         best.credit[best.filled] = np.argmax(

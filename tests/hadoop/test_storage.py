@@ -6,7 +6,6 @@ HDFS replaces a file by a rename, and S3 by a write. `PlainFileSystem` can do ne
 import json
 import signal
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,6 +17,7 @@ from tests import tables
 from tests.hadoop import shop
 from tests.hadoop.servers import PLAIN, class_path
 from tests.processes import finish, start
+from tests.publish.turns import assert_holders_take_turns
 
 CHEAP = '--set=models.m={algorithm="popularity"}'
 
@@ -71,18 +71,8 @@ def test_a_text_file_as_input(spark, root, config, local_lists):
 def test_holders_of_the_lock_take_turns_for_longer_than_the_lease(spark, root, monkeypatch):
     monkeypatch.setattr(lock, "LEASE_SECONDS", 2.0)
     Location(spark, f"{root}/_lock-of-a-killed-job").write_chunks([])
-    events = []
-
-    def hold(seconds):
-        with lock.locked(Location(spark, root)) as confirm:
-            events.append("in")
-            time.sleep(seconds)
-            confirm()
-            events.append("out")
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(hold, [3, 3, 0]))
-    assert events == ["in", "out"] * 3 and shop.names(spark, root) == []
+    assert_holders_take_turns(Location(spark, root), seconds=3)
+    assert shop.names(spark, root) == []
 
 
 def test_a_reader_always_finds_a_whole_text(spark, root):

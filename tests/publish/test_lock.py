@@ -1,6 +1,4 @@
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,23 +8,14 @@ from recsys_spark.engine.cleanup.liveness import named_after_this_process
 from recsys_spark.engine.files import Location
 from recsys_spark.publish import lock
 from tests.leftovers import of_a_dead_process
+from tests.publish.turns import assert_holders_take_turns
 
 
 def test_holders_take_turns_for_longer_than_the_lease(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(lock, "LEASE_SECONDS", 1.0)
     (tmp_path / "_lock-of-a-killed-job").touch()
-    events = []
-
-    def hold(seconds):
-        with lock.locked(Location(spark, tmp_path)) as confirm:
-            events.append("in")
-            time.sleep(seconds)
-            confirm()
-            events.append("out")
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(hold, [1.3, 1.3, 0]))
-    assert events == ["in", "out"] * 3 and not list(tmp_path.iterdir())
+    assert_holders_take_turns(Location(spark, tmp_path), seconds=1.3)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_renewal_never_touches_the_lock_itself(spark, tmp_path, monkeypatch):
